@@ -1,0 +1,23 @@
+# Both targets need Linux and root, and install what the lab lacks.
+LAB_THREADS ?= 2
+SHELL_SCRIPTS = $(shell grep -rlE '^(.!.*[/ ](ba)?sh$$|. shellcheck shell=)' --exclude='*.rs' --exclude='*.md' \
+	--exclude-dir=target --exclude-dir=.git .; find . -name target -prune -o -name '*.sh' -print)
+
+.PHONY: test lint tools demo
+
+test: lint
+	cargo test --locked --lib --bins
+	cargo test --locked --test '*' -- --test-threads=$(LAB_THREADS)
+
+lint: tools
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	shellcheck --external-sources $(sort $(SHELL_SCRIPTS))
+
+tools:
+	tests/lab/install packages
+	cargo fmt --version && cargo clippy --version || rustup component add rustfmt clippy
+
+demo:
+	cargo build --locked --release
+	tests/lab/demo "$${CARGO_TARGET_DIR:-target}/release/kmend"
