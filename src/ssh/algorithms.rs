@@ -1,0 +1,47 @@
+//! The algorithms to offer: those that ssh_config allows and russh has, cheapest first.
+
+use russh::keys::Algorithm;
+use russh::{Preferred, kex};
+
+use super::known_hosts::Known;
+use super::settings::Settings;
+
+pub fn preferred(settings: &Settings, known: &Known) -> Preferred {
+    let mut exchanges: Vec<kex::Name> = supported(settings, "kexalgorithms");
+    // Post-quantum exchanges double the cost of a login, and group exchange asks for 8192 bits.
+    exchanges.sort_by_key(|name| (!name.as_ref().starts_with("curve25519"), name.as_ref().contains("group-exchange")));
+    exchanges.extend([kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT]);
+
+    let mut keys = Vec::new();
+    let mut certificates = Vec::new();
+    for name in settings.list("hostkeyalgorithms").filter(|name| !name.contains("sk-")) {
+        match name.strip_suffix("-cert-v01@openssh.com") {
+            Some(plain) => certificates.extend(host_key_algorithm(plain)),
+            None => keys.extend(host_key_algorithm(name)),
+        }
+    }
+    // A host has several keys; ask for one that can be checked.
+    keys.sort_by_key(|algorithm| !known.has_key_for(algorithm));
+    if !known.has_authority() && !keys.is_empty() {
+        certificates.clear();
+    }
+
+    Preferred {
+        kex: exchanges.into(),
+        key: keys.into(),
+        host_key_certificates: certificates.into(),
+        cipher: supported(settings, "ciphers").into(),
+        mac: supported(settings, "macs").into(),
+        ..Preferred::default()
+    }
+}
+
+fn supported<'a, Name: TryFrom<&'a str>>(settings: &'a Settings, option: &str) -> Vec<Name> {
+    settings.list(option).filter_map(|name| name.try_into().ok()).collect()
+}
+
+fn host_key_algorithm(name: &str) -> Option<Algorithm> {
+    Algorithm::new(name)
+        .ok()
+        .filter(|algorithm| matches!(algorithm, Algorithm::Ed25519 | Algorithm::Ecdsa { .. } | Algorithm::Rsa { .. }))
+}
