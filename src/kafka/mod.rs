@@ -1,1 +1,15 @@
-//! kafka
+//! An admin client for Kafka that runs over any stream, and ZooKeeper's health check.
+
+mod client;
+mod configs;
+mod connection;
+mod errors;
+mod leaders;
+mod security;
+mod snapshot;
+mod zookeeper;
+
+pub use client::Client;
+pub use security::{Security, certificate_expiry};
+pub use snapshot::{Broker, Config, LogDir, Metadata, Partition, Permissions, Quorum, Replica, Resource, Source, Type};
+pub use zookeeper::{ZooKeeperMode, zookeeper_mode};
