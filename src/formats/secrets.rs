@@ -22,7 +22,7 @@ fn regex(pattern: &str) -> Regex {
 static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?i-u){SECRET_WORDS}|(?:{SECRET_ENDINGS})$")));
 static HARMLESS_KEY: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?i-u){ABOUT_A_SECRET}$")));
 static SUSPECT: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!("(?i-u){SECRET_WORDS}|{SECRET_ENDINGS}|user_|PRIVATE KEY|://[[:graph:]]*@")));
+    LazyLock::new(|| regex(&format!("(?i-u){SECRET_WORDS}|{SECRET_ENDINGS}|user_|PRIVATE KEY|://(?u:[^ /\n])*@")));
 /// A key, the quote that closes it, and its separator.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)([\w.@-]+)(\\?["'])?([ \t]*[=:][ \t]*|[ \t]+)"#));
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r#"://[^ \t/:"']*:([^ \t/"]+)@"#));
@@ -256,7 +256,7 @@ mod tests {
                 "-----BEGIN EC PRIVATE KEY-----\nx\n-----END EC PRIVATE KEY-----\nb\n",
                 "-----BEGIN EC PRIVATE KEY-----\n*\n-----END EC PRIVATE KEY-----\nb\n",
             ),
-            ("url=https://bob:x@y@host:1/a", "url=https://bob:*@host:1/a"),
+            ("url=https://bob:é@y@host:1/a", "url=https://bob:*@host:1/a"),
             ("run --password x --token=y -storepass z --b 2", "run --password * --token=* -storepass * --b 2"),
         ] {
             assert_eq!(mask(text), masked.replace('*', MASK));

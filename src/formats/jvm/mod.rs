@@ -101,6 +101,11 @@ pub fn belongs_to_collector(flag: &str) -> Option<&'static str> {
 /// Puts each wanted flag in the place of the one that it overrides, or at the end.
 /// A wanted collector removes its rivals and their own flags, since two collectors stop the JVM from starting.
 pub fn merge(existing: &[String], wanted: &[String]) -> Vec<String> {
+    let chosen = collector(wanted);
+    let is_rival = |flag: &str| {
+        let owner = if is_collector(flag) { Some(flag) } else { belongs_to_collector(flag) };
+        chosen.zip(owner).is_some_and(|(chosen, owner)| chosen != owner)
+    };
     let key_of = |option: &[String]| key(&option.join("="));
     let mut merged: Vec<&[String]> = options(existing).collect();
     let mut places: HashMap<String, usize> = merged.iter().map(|option| key_of(option)).zip(0..).collect();
@@ -109,6 +114,7 @@ pub fn merge(existing: &[String], wanted: &[String]) -> Vec<String> {
     for key in options(wanted).map(key_of) {
         let option = winners[&key];
         match places.get(&key) {
+            _ if is_rival(&option[0]) => {}
             Some(&place) if same_value(&merged[place].join("="), &option.join("=")) => {}
             Some(&place) => merged[place] = option,
             // An unlock flag only covers the flags after it.
@@ -119,11 +125,6 @@ pub fn merge(existing: &[String], wanted: &[String]) -> Vec<String> {
             }
         }
     }
-    let chosen = collector(wanted);
-    let is_rival = |flag: &str| {
-        let owner = if is_collector(flag) { Some(flag) } else { belongs_to_collector(flag) };
-        chosen.zip(owner).is_some_and(|(chosen, owner)| chosen != owner)
-    };
     unlocks.into_iter().chain(merged).flatten().filter(|flag| !is_rival(flag)).cloned().collect()
 }
 
