@@ -1,1 +1,48 @@
-//! playbook
+//! Ansible's files and language: inventories, plays, roles, variables and templates. See `docs/playbooks.md`.
+
+mod files;
+mod inventory;
+mod jinja;
+mod key_value;
+mod limits;
+mod load;
+mod play;
+mod python;
+mod regexes;
+mod scope;
+mod template;
+mod variables;
+mod yaml;
+
+pub use files::SourceFile;
+pub use inventory::Inventory;
+pub use key_value::extra_vars;
+pub use load::TagFilter;
+pub use minijinja::Value;
+pub use play::{Loop, ModuleSpec, Param, Play, Playbook, Step, Task};
+pub use python::{to_bool, to_text};
+pub use regexes::{python_regex, python_replacement};
+pub use scope::{RenderError, Scope};
+pub use template::{Condition, Template, Var, Vars};
+pub use variables::{Learned, ScopeRequest, Variables};
+
+use crate::model::{Error, nearest};
+
+/// Says that there is no such `kind` of thing, and what may have been meant.
+fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    suggest(Error::input(format!("unknown {kind} `{name}`")), name, known)
+}
+
+fn suggest<'a>(error: Error, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    // Comparing takes time by the product of the lengths, and nothing this long is a misspelling.
+    const LONGEST_NAME: usize = 256;
+    match nearest(name, known.into_iter().filter(|_| name.len() <= LONGEST_NAME)) {
+        Some(near) => error.hint(format!("did you mean `{near}`?")),
+        None => error,
+    }
+}
+
+/// The name of a module, filter, test or lookup without Ansible's own collection.
+fn unqualified(name: &str) -> &str {
+    name.strip_prefix("ansible.builtin.").or(name.strip_prefix("ansible.legacy.")).unwrap_or(name)
+}

@@ -1,0 +1,154 @@
+//! Filters on lists and maps.
+
+use indexmap::{IndexMap, IndexSet};
+use minijinja::{State, Value};
+
+use super::arguments::{Filter, bind, flag, list, map, needed, only, split, text_or};
+use super::context::Context;
+use super::missing::{Missing, defined, required, text};
+use super::operators::item;
+use super::{Result, invalid};
+use crate::model::Error;
+use crate::playbook::limits::{MAX_EVALUATIONS, MAX_NESTING};
+use crate::playbook::python::{is_list, is_map, pairs};
+
+pub const FILTERS: &[(&str, Filter)] = &[
+    ("join", join),
+    ("first", |state, value, arguments| end(state, arguments, value.try_iter()?.next())),
+    ("last", |state, value, arguments| end(state, arguments, list(value)?.pop())),
+    ("dict2items", dict2items),
+    ("items2dict", items2dict),
+    ("combine", combine),
+    ("flatten", flatten),
+    ("extract", extract),
+    ("product", product),
+    ("union", |_, value, arguments| sets(value, arguments, |a, b| a.union(b).collect())),
+    ("intersect", |_, value, arguments| sets(value, arguments, |a, b| a.intersection(b).collect())),
+    ("difference", |_, value, arguments| sets(value, arguments, |a, b| a.difference(b).collect())),
+    ("symmetric_difference", |_, value, arguments| sets(value, arguments, |a, b| a.symmetric_difference(b).collect())),
+];
+
+fn join(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let [separator, attribute] = bind(arguments, ["d", "attribute"])?;
+    let mut items = list(value)?;
+    for key in attribute.iter().flat_map(|path| path.as_str().unwrap_or_default().split('.')) {
+        items = items.iter().map(|each| item(state, each, &key.into(), &"".into())).collect::<Result<_>>()?;
+    }
+    Ok(items.iter().map(text).collect::<Result<Vec<_>>>()?.join(&text_or(separator, "")?).into())
+}
+
+fn end(state: &mut State, arguments: &[Value], found: Option<Value>) -> Result {
+    bind(arguments, [])?;
+    let context = Context::of(state)?;
+    Ok(found.unwrap_or_else(|| Missing::because(&context, Error::input("an empty list has no first or last item"))))
+}
+
+/// Each entry of a map as a map of its own.
+pub fn entries(map: &Value, key_name: &str, value_name: &str) -> Vec<Value> {
+    pairs(map).map(|(key, value)| Value::from_pairs([(key_name, key), (value_name, value)])).collect()
+}
+
+fn entry_names(arguments: &[Value]) -> Result<(String, String)> {
+    let [key_name, value_name] = bind(arguments, ["key_name", "value_name"])?;
+    Ok((text_or(key_name, "key")?, text_or(value_name, "value")?))
+}
+
+fn dict2items(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let (key_name, value_name) = entry_names(arguments)?;
+    Ok(entries(map(value)?, &key_name, &value_name).into())
+}
+
+fn items2dict(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let (key_name, value_name) = entry_names(arguments)?;
+    let mut field = |entry: &Value, name: &str| {
+        let found = item(state, entry, &name.into(), &"".into())?;
+        defined(state, &found)
+    };
+    let entries = list(value)?.into_iter().map(|entry| Ok((field(&entry, &key_name)?, field(&entry, &value_name)?)));
+    Ok(Value::from_pairs(entries.collect::<Result<Vec<_>>>()?))
+}
+
+fn combine(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let (others, named) = split(arguments);
+    let [recursive, list_merge] = bind(named, ["recursive", "list_merge"])?;
+    let list_merge = text_or(list_merge, "replace")?;
+    let levels = if flag(&recursive) { MAX_NESTING } else { 0 };
+    let terms = flattened([value].into_iter().chain(others).cloned().collect(), 1, true)?;
+    terms.iter().try_fold(Value::from_pairs::<_, Value, Value>([]), |merged, term| {
+        merge(&merged, map(&defined(state, term)?)?, levels, &list_merge)
+    })
+}
+
+fn merge(base: &Value, over: &Value, levels: usize, list_merge: &str) -> Result {
+    let mut merged: IndexMap<Value, Value> = pairs(base).collect();
+    for (key, new) in pairs(over) {
+        let value = match merged.get(&key) {
+            Some(old) if levels > 0 && is_map(old) && is_map(&new) => merge(old, &new, levels - 1, list_merge)?,
+            Some(old) if is_list(old) && is_list(&new) => merge_lists(list(old)?, list(&new)?, list_merge)?,
+            _ => new,
+        };
+        merged.insert(key, value);
+    }
+    Ok(Value::from_pairs(merged))
+}
+
+fn merge_lists(mut old: Vec<Value>, new: Vec<Value>, how: &str) -> Result {
+    if how.ends_with("_rp") {
+        let present: IndexSet<&Value> = new.iter().collect();
+        old.retain(|item| !present.contains(item));
+    }
+    Ok(Value::from(match how {
+        "replace" => new,
+        "keep" => old,
+        "append" | "append_rp" => [old, new].concat(),
+        "prepend" | "prepend_rp" => [new, old].concat(),
+        _ => return Err(invalid("list_merge must be replace, keep, append, prepend, append_rp or prepend_rp")),
+    }))
+}
+
+fn flatten(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let [levels, skip_nulls] = bind(arguments, ["levels", "skip_nulls"])?;
+    let levels = levels.and_then(|levels| levels.as_usize()).unwrap_or(MAX_NESTING).min(MAX_NESTING);
+    flattened(list(value)?, levels, skip_nulls.is_none() || flag(&skip_nulls)).map(Value::from)
+}
+
+fn flattened(items: Vec<Value>, levels: usize, skip_nulls: bool) -> Result<Vec<Value>> {
+    let mut flat = Vec::new();
+    for item in items {
+        if levels > 0 && is_list(&item) {
+            flat.extend(flattened(list(&item)?, levels - 1, skip_nulls)?);
+        } else if !skip_nulls || !(item.is_none() || matches!(item.as_str(), Some("None" | "null"))) {
+            flat.push(item);
+        }
+    }
+    Ok(flat)
+}
+
+fn extract(state: &mut State, key: &Value, arguments: &[Value]) -> Result {
+    let [container, more] = bind(arguments, ["container", "morekeys"])?;
+    let keys = flattened([key.clone()].into_iter().chain(more).collect(), 1, false)?;
+    keys.iter().try_fold(needed(container)?, |container, key| item(state, &container, key, &"".into()))
+}
+
+fn product(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let (others, named) = split(arguments);
+    bind(named, [])?;
+    let mut rows = vec![Vec::new()];
+    for factor in [value].into_iter().chain(others) {
+        let items = list(factor)?;
+        if rows.len().saturating_mul(items.len()) > MAX_EVALUATIONS {
+            return Err(invalid(format!("the product has more than {MAX_EVALUATIONS} items")));
+        }
+        let extended = |row: &Vec<Value>, item| [row.as_slice(), std::slice::from_ref(item)].concat();
+        rows = rows.iter().flat_map(|row| items.iter().map(move |item| extended(row, item))).collect();
+    }
+    Ok(rows.into_iter().collect())
+}
+
+type Set = IndexSet<Value>;
+
+/// Keeps the order of the input, where Ansible's varies from run to run.
+fn sets(value: &Value, arguments: &[Value], operation: fn(&Set, &Set) -> Value) -> Result {
+    let set = |value: &Value| list(value)?.iter().map(required).collect::<Result<Set>>();
+    Ok(operation(&set(value)?, &set(&only(arguments, "b")?)?))
+}

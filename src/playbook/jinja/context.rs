@@ -1,0 +1,183 @@
+//! One render's view of the variables. A value is only evaluated when a template reaches it.
+
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use minijinja::value::{Enumerator, Object, ObjectRepr};
+use minijinja::{ErrorKind, State, Value};
+
+use super::compile::{Dialect, program};
+use super::library::ENVIRONMENT;
+use super::missing::{Missing, Omit};
+use super::{Result, describe, invalid};
+use crate::model::{Error, Location};
+use crate::playbook::limits::{MAX_EVALUATIONS, MAX_VARIABLE_DEPTH};
+use crate::playbook::scope::{RenderError, Scope};
+use crate::playbook::template::{Shape, Template, Var};
+
+/// The name under which filters find the context. No template can spell it.
+const OWN_NAME: &str = " context";
+
+#[derive(Clone)]
+pub struct Context {
+    pub(super) scope: Scope,
+    /// How many variables led here.
+    depth: usize,
+    render: Arc<Render>,
+}
+
+#[derive(Default)]
+struct Render {
+    /// Kept apart from minijinja's errors, so that no filter or `default` can swallow it.
+    aborted: OnceLock<RenderError>,
+    evaluations: AtomicUsize,
+}
+
+impl Context {
+    pub fn run<T>(
+        scope: &Scope,
+        location: Option<&Location>,
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> std::result::Result<T, RenderError> {
+        let context = Self { scope: scope.clone(), depth: 0, render: Arc::default() };
+        let result = work(&context).map_err(|error| describe(&error).into());
+        match (context.render.aborted.get().cloned().map_or(result, Err), location) {
+            (Err(RenderError::Failed(error)), Some(location)) => Err(error.at(location).into()),
+            (result, _) => result,
+        }
+    }
+
+    pub(super) fn of(state: &State) -> Result<Arc<Self>> {
+        state.lookup(OWN_NAME).and_then(|value| value.downcast_object()).ok_or_else(|| invalid("no variables"))
+    }
+
+    /// Ends the render. The value that it returns stops minijinja too.
+    pub(super) fn abort(&self, error: impl Into<RenderError>) -> Value {
+        self.render.aborted.get_or_init(|| error.into());
+        Value::from(invalid("the render was abandoned"))
+    }
+
+    pub fn variable(&self, name: &str) -> Option<Value> {
+        match name {
+            "omit" => return Some(Value::from_object(Omit)),
+            "hostvars" => return Some(Value::from_object(AllHosts(self.clone()))),
+            _ => {}
+        }
+        Some(match self.scope.find(name).transpose()? {
+            Ok(Var::Final(value)) => value,
+            Ok(Var::Lazy(template)) if self.depth >= MAX_VARIABLE_DEPTH => self.abort(template.error(format!(
+                "`{name}` is defined by itself, or through more than {MAX_VARIABLE_DEPTH} other variables"
+            ))),
+            Ok(Var::Lazy(template)) => Self { depth: self.depth + 1, ..self.clone() }.resolve(&template),
+            Ok(Var::Unknown) => self.abort(RenderError::Unknown),
+            Err(error) => self.abort(error),
+        })
+    }
+
+    pub(super) fn variable_or_missing(&self, name: &str) -> Value {
+        self.variable(name).unwrap_or_else(|| Missing::variable(self, name))
+    }
+
+    pub fn resolve(&self, template: &Template) -> Value {
+        if let Some(constant) = template.constant() {
+            return constant.clone();
+        }
+        if let Some(error) = self.render.aborted.get() {
+            return self.abort(error.clone());
+        }
+        let Shape::Source(source) = template.shape() else {
+            return Value::from_object(Unrendered { template: template.clone(), context: self.clone() });
+        };
+        if self.render.evaluations.fetch_add(1, Ordering::Relaxed) >= MAX_EVALUATIONS {
+            return self
+                .abort(Error::input(format!("the value takes more than {MAX_EVALUATIONS} templates to render")));
+        }
+        match program(source, Dialect::Value).and_then(|program| program.evaluate(self)) {
+            Ok(value) => Missing::locate(value, template.location()),
+            // What refers to something undefined is itself undefined, so `default` still applies to it.
+            Err(error) if error.kind() == ErrorKind::UndefinedError => {
+                Missing::because(self, describe(&error).at(template.location()))
+            }
+            Err(error) => self.abort(describe(&error).at(template.location())),
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Context")
+    }
+}
+
+impl Object for Context {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
+        if name == OWN_NAME {
+            return Some(Value::from_dyn_object(self.clone()));
+        }
+        let global = || ENVIRONMENT.globals().find(|(global, _)| *global == name).map(|(_, value)| value);
+        Some(self.variable(name).or_else(global).unwrap_or_else(|| Missing::variable(self, name)))
+    }
+}
+
+/// A list or map with templates in it.
+#[derive(Debug)]
+struct Unrendered {
+    template: Template,
+    context: Context,
+}
+
+impl Object for Unrendered {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        if matches!(self.template.shape(), Shape::Map(_)) { ObjectRepr::Map } else { ObjectRepr::Seq }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        Some(self.context.resolve(match self.template.shape() {
+            Shape::Map(entries) => &entries.get(key)?.value,
+            _ => self.template.one_or_many().get(key.as_usize()?)?,
+        }))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match self.template.shape() {
+            Shape::Map(entries) => Enumerator::Values(entries.keys().cloned().collect()),
+            _ => Enumerator::Seq(self.template.one_or_many().len()),
+        }
+    }
+}
+
+/// `hostvars`.
+#[derive(Debug)]
+struct AllHosts(Context);
+
+impl Object for AllHosts {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let scope = Scope::new(self.0.scope.layers.of_host(key.as_str()?)?);
+        Some(Value::from_object(OneHost(Context { scope, ..self.0.clone() })))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.0.scope.layers.host_names().map(Value::from).collect())
+    }
+}
+
+/// `hostvars[host]`.
+#[derive(Debug)]
+struct OneHost(Context);
+
+impl Object for OneHost {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        // Templates ask `hostvars[host].ansible_host is defined` to learn whether the inventory sets it.
+        let is_implied = |name: &&str| *name == "ansible_host" && !self.0.scope.layers.sets(name);
+        self.0.variable(key.as_str().filter(|name| !is_implied(name))?)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.0.scope.names().into_iter().map(Value::from).collect())
+    }
+}

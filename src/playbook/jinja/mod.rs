@@ -1,0 +1,74 @@
+//! Jinja as Ansible speaks it, on minijinja.
+
+mod arguments;
+mod collections;
+mod compile;
+mod context;
+mod json;
+mod library;
+mod lookups;
+mod methods;
+mod missing;
+mod operators;
+mod predicates;
+mod scalars;
+mod strings;
+
+use std::error::Error as _;
+use std::fmt;
+
+use minijinja::ErrorKind;
+
+pub use collections::entries;
+pub use compile::{Dialect, compile, program};
+pub use context::Context;
+pub use missing::{plain, required};
+
+use crate::model::Error;
+
+type Result<T = minijinja::Value> = std::result::Result<T, minijinja::Error>;
+
+fn invalid(cause: impl Into<String>) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::InvalidOperation, cause.into())
+}
+
+/// Carries one of our errors through minijinja; `describe` takes it out again.
+pub fn raise(error: Error) -> minijinja::Error {
+    minijinja::Error::from(ErrorKind::InvalidOperation).with_source(error)
+}
+
+/// minijinja has no public way to give an error a line, so this wrapper holds it.
+#[derive(Debug)]
+struct OnLine(Error, usize);
+
+impl fmt::Display for OnLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}", self.1)
+    }
+}
+
+impl std::error::Error for OnLine {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0)
+    }
+}
+
+fn raise_on_line(error: Error, line: usize) -> minijinja::Error {
+    minijinja::Error::from(ErrorKind::SyntaxError).with_source(OnLine(error, line))
+}
+
+/// The line within the template, or 0.
+pub fn line(error: &minijinja::Error) -> usize {
+    let attached = || Some(error.source()?.downcast_ref::<OnLine>()?.1);
+    error.line().or_else(attached).unwrap_or(0)
+}
+
+pub fn describe(error: &minijinja::Error) -> Error {
+    let ours = std::iter::successors(error.source(), |cause| (*cause).source()).find_map(|cause| cause.downcast_ref());
+    ours.cloned().unwrap_or_else(|| match (error.kind(), error.detail()) {
+        (ErrorKind::SyntaxError, Some(detail)) => Error::input(format!("invalid template: {detail}")),
+        (ErrorKind::InvalidOperation, Some(detail)) => Error::input(detail),
+        (kind, Some(detail)) => Error::input(format!("{kind}: {detail}")),
+        (kind, None) => Error::input(kind.to_string()),
+    })
+}

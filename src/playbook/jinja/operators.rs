@@ -1,0 +1,84 @@
+//! The operators that differ from minijinja's, as filters that `compile` calls in their place.
+
+use std::cmp::Ordering;
+
+use minijinja::formatting::{FormatStyle, format};
+use minijinja::value::ValueKind;
+use minijinja::{Environment, State, Value};
+
+use super::context::Context;
+use super::missing::{Missing, defined, required, text};
+use super::{Result, invalid};
+use crate::playbook::python::{integer, is_list, type_name};
+
+pub const REQUIRE: &str = "!";
+pub const ITEM: &str = "[]";
+
+type Accepts = fn(Ordering) -> bool;
+const ORDERINGS: [(&[&str], Accepts); 4] = [
+    (&["<", "lt", "lessthan"], Ordering::is_lt),
+    (&["<=", "le"], Ordering::is_le),
+    (&[">", "gt", "greaterthan"], Ordering::is_gt),
+    (&[">=", "ge"], Ordering::is_ge),
+];
+
+pub fn register(environment: &mut Environment) {
+    environment.add_filter(REQUIRE, |state: &mut State, value: Value| defined(state, &value));
+    environment.add_filter(ITEM, |state: &mut State, container: Value, key: Value, path: Value| {
+        item(state, &container, &key, &path)
+    });
+    environment.add_filter("~", |state: &mut State, left: Value, right: Value| -> Result<String> {
+        Ok(text(&defined(state, &left)?)? + &text(&defined(state, &right)?)?)
+    });
+    environment.add_filter("%", |left: Value, right: Value| remainder(&required(&left)?, &required(&right)?));
+    for (names, accepts) in ORDERINGS {
+        let compare = move |left: Value, right: Value| order(&required(&left)?, &required(&right)?).map(accepts);
+        environment.add_filter(names[0], compare);
+        names.iter().for_each(|name| environment.add_test(*name, compare));
+    }
+}
+
+pub fn comparison_names() -> impl Iterator<Item = &'static str> {
+    ORDERINGS.into_iter().flat_map(|(names, _)| names.iter().copied())
+}
+
+/// `container[key]`, where `path` is how the template spelt it, or empty.
+pub fn item(state: &mut State, container: &Value, key: &Value, path: &Value) -> Result {
+    if key.downcast_object_ref::<Missing>().is_some() {
+        return Ok(key.clone());
+    }
+    match container.get_item(key) {
+        Ok(found) if !found.is_undefined() => Ok(found),
+        _ => Ok(Missing::item(&*Context::of(state)?, container, key, path)),
+    }
+}
+
+fn order(left: &Value, right: &Value) -> Result<Ordering> {
+    let number = |value: &Value| match value.kind() {
+        ValueKind::Bool => Some(Value::from(u8::from(value.is_true()))),
+        ValueKind::Number => Some(value.clone()),
+        _ => None,
+    };
+    match (number(left), number(right)) {
+        (Some(left), Some(right)) => Ok(left.cmp(&right)),
+        _ if left.kind() == right.kind() && (is_list(left) || left.as_str().is_some()) => Ok(left.cmp(right)),
+        _ => Err(invalid(format!("cannot compare {} with {}; use `| int`", type_name(left), type_name(right)))),
+    }
+}
+
+fn remainder(left: &Value, right: &Value) -> Result {
+    if let Some(pattern) = left.as_str() {
+        let arguments = if right.is_tuple() { right.try_iter()?.collect() } else { vec![right.clone()] };
+        return format(FormatStyle::Printf, pattern, &arguments).map(Value::from);
+    }
+    if !right.is_true() {
+        return Err(invalid("division by zero"));
+    }
+    // Python's result has the sign of the divisor.
+    if let (true, Some(left), Some(right)) = (left.is_integer() && right.is_integer(), left.as_i64(), right.as_i64()) {
+        let (left, right) = (i128::from(left), i128::from(right));
+        return Ok(integer((left % right + right) % right));
+    }
+    let (left, right) = (f64::try_from(left.clone())?, f64::try_from(right.clone())?);
+    Ok(Value::from(left - right * (left / right).floor()))
+}

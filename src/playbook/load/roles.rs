@@ -1,0 +1,205 @@
+//! Roles: finding them, their dependencies, and running each only once.
+
+use std::sync::Arc;
+
+use super::keywords::{Fields, Inherited, OF_ROLE, is_unsupported};
+use super::{Draft, Loader, arguments};
+use crate::model::{Error, Result};
+use crate::playbook::files::Place;
+use crate::playbook::template::{Condition, Shape, Template, Var, Vars};
+use crate::playbook::{to_text, unknown};
+
+/// A role that has added tasks to the play.
+pub struct UsedRole {
+    identity: (Place, String),
+    /// The conditions under which those tasks run.
+    when: Vec<Condition>,
+}
+
+/// One use of a role.
+#[derive(Default)]
+struct Use {
+    name: String,
+    /// Its parameters and keywords. Two uses are the same if these are.
+    options: String,
+    /// The files to read in place of `main`, for tasks, handlers, defaults and vars.
+    from: [Option<String>; 4],
+    allow_duplicates: bool,
+    /// Whether the rest of the play sees its variables.
+    public: bool,
+}
+
+/// The variables of some roles and of all that they depend on.
+#[derive(Default)]
+pub struct Exported {
+    defaults: Vars,
+    vars: Vars,
+}
+
+impl Loader<'_> {
+    /// A play's `roles`, or a role's `dependencies`.
+    pub(super) fn roles(&mut self, draft: &mut Draft, list: &Template, outer: &Inherited, public: bool) -> Exported {
+        let mut exported = Exported::default();
+        self.each(list, "a list of roles", |loader, item| {
+            let (role, mut inner) = loader.role_entry(item, outer)?;
+            loader.descend(&mut inner)?;
+            let Exported { defaults, vars } = loader.role(draft, &Use { public, ..role }, inner)?;
+            exported.defaults.extend(defaults);
+            exported.vars.extend(vars);
+            Ok(())
+        });
+        exported
+    }
+
+    fn role_entry(&mut self, item: &Template, outer: &Inherited) -> Result<(Use, Inherited)> {
+        if !matches!(item.shape(), Shape::Map(_)) {
+            return Ok((Use { name: item.to_name("a role's name")?, ..Use::default() }, outer.clone()));
+        }
+        let mut fields = Fields::new(item, "a role")?;
+        let name = fields.take_name("role")?.or(fields.take_name("name")?);
+        let name = name.ok_or_else(|| Error::input("the entry names no role").hint("add `role: NAME`"))?;
+        let mut options: Vec<_> =
+            fields.rest.iter().map(|(key, entry)| format!("{key}={}", spelling(&entry.value))).collect();
+        options.sort();
+        let mut inner = self.inherit(&mut fields, outer, OF_ROLE);
+        let mut params = Vars::new();
+        while let Some((name, entry)) = fields.take_where(|key| !is_unsupported(key)) {
+            params.insert(name, Var::Lazy(entry.value));
+        }
+        self.refuse_rest(fields);
+        inner.context.params.push(Arc::new(params));
+        Ok((Use { name, options: options.concat(), ..Use::default() }, inner))
+    }
+
+    pub(super) fn import_role(
+        &mut self,
+        draft: &mut Draft,
+        value: &Template,
+        inherited: &Inherited,
+        is_include: bool,
+    ) -> Result<()> {
+        let mut options = Fields::of(arguments::written(value, None, |_| true)?, value, "a role's import");
+        let from = ["tasks_from", "handlers_from", "defaults_from", "vars_from"]
+            .map(|key| self.note(options.take_name(key)).flatten());
+        let [allow_duplicates, public] = ["allow_duplicates", "public"].map(|key| options.take_bool(key));
+        let name = options.take_name("name");
+        self.refuse_rest(options);
+        let name = name?.ok_or_else(|| Error::input("the import names no role").hint("add `name: ROLE`"))?;
+        let public = public?.unwrap_or(!is_include);
+        if public && is_include {
+            return Err(Error::input("`include_role` with `public` is not supported yet").hint("use `import_role`"));
+        }
+        let options = from.iter().flatten().map(String::as_str).collect();
+        let role = Use { name, options, from, allow_duplicates: allow_duplicates?.unwrap_or(true), public };
+        self.role(draft, &role, inherited.clone()).map(drop)
+    }
+
+    fn role(&mut self, draft: &mut Draft, role: &Use, mut inner: Inherited) -> Result<Exported> {
+        let folder = find(&role.name, &inner)?;
+        let [tasks_from, handlers_from, defaults_from, vars_from] = &role.from;
+        let read_vars = |kind: &str, from: &Option<String>| match part(&folder, kind, from)? {
+            Some(file) if from.is_some() => file.read_yaml()?.to_vars(),
+            _ => folder.join(kind).read_vars("main"),
+        };
+        let (defaults, vars) = (read_vars("defaults", defaults_from)?, read_vars("vars", vars_from)?);
+        let (dependencies, allows_duplicates) = self.role_meta(&folder)?;
+
+        let short_name = role.name.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        inner.context.role = Some((short_name.to_owned(), folder.clone()));
+        inner.role_folders.push(folder.clone());
+        // A dependency sees the variables of the role that needs it, under its own; and the other way round.
+        let mut exported = Exported::default();
+        if let Some(dependencies) = dependencies {
+            let mut around = inner.clone();
+            around.context.defaults.push(Arc::new(defaults.clone()));
+            around.context.role_vars.push(Arc::new(vars.clone()));
+            exported = self.roles(draft, &dependencies, &around, role.public);
+        }
+        exported.defaults.extend(defaults);
+        exported.vars.extend(vars);
+        inner.context.defaults.push(Arc::new(exported.defaults.clone()));
+        inner.context.role_vars.push(Arc::new(exported.vars.clone()));
+        if role.public {
+            draft.role_defaults.extend(exported.defaults.clone());
+            draft.role_vars.extend(exported.vars.clone());
+        }
+
+        let identity = (folder.clone(), role.options.clone());
+        let mut runs = inner.clone();
+        if !role.allow_duplicates && !allows_duplicates {
+            // It runs again only on the hosts where each earlier use was skipped.
+            for earlier in draft.used_roles.iter().filter(|used| used.identity == identity) {
+                let Some(was_skipped) = Condition::not_all(&earlier.when) else { return Ok(exported) };
+                runs.when.push(was_skipped);
+            }
+        }
+        let steps_before = draft.steps.len();
+        for (kind, from, mut inherited) in
+            [("handlers", handlers_from, inner.for_handlers()), ("tasks", tasks_from, runs)]
+        {
+            if let Some(file) = part(&folder, kind, from)? {
+                inherited.task_folders = vec![folder.join("tasks"), file.parent()];
+                self.tasks(draft, &file.read_yaml()?, &inherited);
+            }
+        }
+        if draft.steps.len() > steps_before {
+            draft.used_roles.push(UsedRole { identity, when: inner.when });
+        }
+        Ok(exported)
+    }
+
+    /// A role's dependencies, and whether it may run twice.
+    fn role_meta(&mut self, folder: &Place) -> Result<(Option<Template>, bool)> {
+        let Some(file) = part(folder, "meta", &None)? else { return Ok((None, false)) };
+        let mut fields = Fields::new(&file.read_yaml()?, "a role's meta file")?;
+        // These two describe the role to people and to Galaxy.
+        fields.take("galaxy_info");
+        fields.take("argument_specs");
+        let meta = (fields.take("dependencies"), fields.take_bool("allow_duplicates")?.unwrap_or(false));
+        self.refuse_rest(fields);
+        Ok(meta)
+    }
+}
+
+/// The `main` file of one of a role's folders, which may be absent, or the file called `from`, which may not.
+fn part(role: &Place, kind: &str, from: &Option<String>) -> Result<Option<Place>> {
+    let folder = role.join(kind);
+    match (folder.find_yaml(from.as_deref().unwrap_or("main")), from) {
+        (None, Some(from)) => Err(Error::input(format!("there is no file `{from}` in {}", folder.name()))),
+        (file, _) => Ok(file),
+    }
+}
+
+fn find(name: &str, inherited: &Inherited) -> Result<Place> {
+    let beside_parent = inherited.role_folders.last().map(Place::parent);
+    let folder = &inherited.playbook_folder;
+    let homes: Vec<Place> = [folder.join("roles")]
+        .into_iter()
+        .chain(beside_parent)
+        .chain([folder.clone(), Place::BuiltIn("roles".into())])
+        .collect();
+    let is_role =
+        |role: &Place| ["tasks", "meta", "defaults", "vars", "handlers"].iter().any(|part| role.join(part).is_folder());
+    homes.iter().map(|home| home.join(name)).find(is_role).ok_or_else(|| {
+        let roles_in = |home: &Place| {
+            home.list().unwrap_or_default().into_iter().filter(|name| is_role(&home.join(name))).collect::<Vec<_>>()
+        };
+        let known: Vec<String> = homes.iter().flat_map(roles_in).collect();
+        let error = unknown("role", name, known.iter().map(String::as_str));
+        let hint = error.hint.clone().unwrap_or_else(|| format!("put it in {}", folder.join("roles").name()));
+        error.hint(hint)
+    })
+}
+
+/// Equal for values that were written alike.
+fn spelling(value: &Template) -> String {
+    match value.shape() {
+        Shape::Source(source) => format!("{source:?}"),
+        Shape::Scalar => format!("{:?}", value.constant()),
+        Shape::List(items) => format!("[{}]", items.iter().map(spelling).collect::<String>()),
+        Shape::Map(entries) => {
+            let entries = entries.iter().map(|(key, entry)| format!("{}:{},", to_text(key), spelling(&entry.value)));
+            format!("{{{}}}", entries.collect::<String>())
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Data from the user's files. Only text that was loaded as one of these types is ever evaluated.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use minijinja::Value;
+
+use super::jinja::{Dialect, compile};
+use super::python::{to_text, type_name};
+use crate::model::{Error, Location, Result};
+
+/// Plain data whose strings are still templates. Cheap to clone.
+#[derive(Clone)]
+pub struct Template(Arc<Node>);
+
+struct Node {
+    location: Location,
+    shape: Shape,
+    /// The value, if there is nothing in it to render.
+    constant: Option<Value>,
+}
+
+pub(super) enum Shape {
+    Scalar,
+    Source(String),
+    List(Vec<Template>),
+    Map(IndexMap<Value, Entry>),
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    /// Where the key is.
+    pub location: Location,
+    pub value: Template,
+}
+
+#[derive(Clone, Debug)]
+pub enum Var {
+    Lazy(Template),
+    /// Never rendered again.
+    Final(Value),
+    /// Known after apply.
+    Unknown,
+}
+
+pub type Vars = IndexMap<String, Var>;
+
+pub(super) fn has_template_syntax(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
+}
+
+impl Template {
+    fn new(location: &Location, shape: Shape, constant: Option<Value>) -> Self {
+        Self(Arc::new(Node { location: location.clone(), shape, constant }))
+    }
+
+    pub(super) fn scalar(value: impl Into<Value>, location: &Location) -> Self {
+        Self::new(location, Shape::Scalar, Some(value.into()))
+    }
+
+    pub(super) fn text(text: &str, location: &Location) -> Self {
+        match has_template_syntax(text) {
+            true => Self::new(location, Shape::Source(text.to_owned()), None),
+            false => Self::scalar(text, location),
+        }
+    }
+
+    pub(super) fn list(items: Vec<Template>, location: &Location) -> Self {
+        let constant: Option<Vec<Value>> = items.iter().map(|item| item.constant().cloned()).collect();
+        Self::new(location, Shape::List(items), constant.map(Value::from))
+    }
+
+    pub(super) fn map(entries: IndexMap<Value, Entry>, location: &Location) -> Self {
+        let constant: Option<Vec<_>> =
+            entries.iter().map(|(key, entry)| Some((key.clone(), entry.value.constant()?.clone()))).collect();
+        Self::new(location, Shape::Map(entries), constant.map(Value::from_pairs))
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.0.location
+    }
+
+    /// The value, if there is nothing in it to render.
+    pub fn constant(&self) -> Option<&Value> {
+        self.0.constant.as_ref()
+    }
+
+    /// A string without template syntax.
+    pub fn as_literal_str(&self) -> Option<&str> {
+        self.constant()?.as_str()
+    }
+
+    /// A string as it was written, with or without template syntax.
+    pub fn as_written(&self) -> Option<&str> {
+        match self.shape() {
+            Shape::Source(source) => Some(source),
+            _ => self.as_literal_str(),
+        }
+    }
+
+    /// One condition or a list of them, as `when` takes.
+    pub fn as_conditions(&self) -> Result<Vec<Condition>> {
+        self.one_or_many().iter().map(Condition::new).collect()
+    }
+
+    pub(super) fn shape(&self) -> &Shape {
+        &self.0.shape
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        self.constant().is_some_and(Value::is_none)
+    }
+
+    pub(super) fn error(&self, cause: impl Into<String>) -> Error {
+        Error::input(cause).at(self.location())
+    }
+
+    pub(super) fn expected(&self, wanted: &str) -> Error {
+        let found = match self.shape() {
+            Shape::Source(_) => "a template",
+            Shape::List(_) => "a list",
+            Shape::Map(_) => "a map",
+            Shape::Scalar => self.constant().map_or("nothing", type_name),
+        };
+        self.error(format!("expected {wanted}, found {found}"))
+    }
+
+    pub(super) fn one_or_many(&self) -> &[Template] {
+        match self.shape() {
+            Shape::List(items) => items,
+            _ if self.is_null() => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// The items of a list; null counts as an empty one.
+    pub(super) fn items(&self, wanted: &str) -> Result<&[Template]> {
+        match matches!(self.shape(), Shape::List(_)) || self.is_null() {
+            true => Ok(self.one_or_many()),
+            false => Err(self.expected(wanted)),
+        }
+    }
+
+    /// The entries of a map; null counts as an empty one.
+    pub(super) fn entries(&self, wanted: &str) -> Result<IndexMap<String, Entry>> {
+        match self.shape() {
+            Shape::Map(entries) => Ok(entries.iter().map(|(key, entry)| (to_text(key), entry.clone())).collect()),
+            _ if self.is_null() => Ok(IndexMap::new()),
+            _ => Err(self.expected(wanted)),
+        }
+    }
+
+    /// A name that must be known when the playbook loads.
+    pub(super) fn to_name(&self, wanted: &str) -> Result<String> {
+        match (self.shape(), self.constant()) {
+            (Shape::Scalar, Some(value)) if !value.is_none() => Ok(to_text(value)),
+            (Shape::Source(_), _) => Err(self.error(format!("a template as {wanted} is not supported yet"))),
+            _ => Err(self.expected(wanted)),
+        }
+    }
+
+    pub(super) fn to_vars(&self) -> Result<Vars> {
+        let entries = self.entries("a map of variables")?;
+        Ok(entries.into_iter().map(|(name, entry)| (name, Var::Lazy(entry.value))).collect())
+    }
+
+    /// Finds bad syntax and unknown filters without rendering.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.shape() {
+            _ if self.constant().is_some() => Ok(()),
+            Shape::Scalar => Ok(()),
+            Shape::Source(source) => compile(source, Dialect::Value, self.location()).map(drop),
+            Shape::List(items) => items.iter().try_for_each(Self::check),
+            Shape::Map(entries) => entries.values().try_for_each(|entry| entry.value.check()),
+        }
+    }
+}
+
+/// Shows the place only, since the data may be a password.
+impl fmt::Debug for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Template({})", self.location())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub(super) test: Test,
+    pub(super) written: Template,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Test {
+    Literal(bool),
+    Expression(String),
+    /// `"{{ x }}"`, which must give a boolean: its text is never evaluated a second time.
+    Rendered,
+    NotAll(Vec<Condition>),
+}
+
+impl Condition {
+    fn new(written: &Template) -> Result<Self> {
+        let test = match (written.shape(), written.as_written().map(str::trim), written.constant()) {
+            (_, Some(""), _) => return Err(written.error("the condition is empty")),
+            (_, Some("true" | "True"), _) => Test::Literal(true),
+            (_, Some("false" | "False"), _) => Test::Literal(false),
+            (Shape::Source(_), Some(text), _) if text.starts_with('{') && text.ends_with('}') => {
+                written.check()?;
+                Test::Rendered
+            }
+            (Shape::Source(_), ..) => {
+                return Err(written
+                    .error("a condition is already an expression, so it cannot hold `{{ }}`")
+                    .hint("write the variable's name without braces, and join strings with `~`"));
+            }
+            (_, Some(text), _) => {
+                compile(text, Dialect::Expression, written.location())?;
+                Test::Expression(text.to_owned())
+            }
+            (Shape::Scalar, _, Some(value)) if !value.is_none() => Test::Literal(value.is_true()),
+            _ => return Err(written.expected("a condition").hint("quote a condition that contains `: `")),
+        };
+        Ok(Self { test, written: written.clone() })
+    }
+
+    /// Holds unless all of `conditions` do. None if there are none, since it could then never hold.
+    pub(super) fn not_all(conditions: &[Condition]) -> Option<Self> {
+        Some(Self { written: conditions.first()?.written.clone(), test: Test::NotAll(conditions.to_vec()) })
+    }
+
+    pub fn literal(&self) -> Option<bool> {
+        match self.test {
+            Test::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+/// The condition as it was written.
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.test {
+            Test::Literal(value) => write!(f, "{value}"),
+            Test::NotAll(all) => {
+                write!(f, "not ({})", all.iter().map(Self::to_string).collect::<Vec<_>>().join(" and "))
+            }
+            Test::Expression(_) | Test::Rendered => f.write_str(self.written.as_written().unwrap_or_default()),
+        }
+    }
+}

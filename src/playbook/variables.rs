@@ -1,0 +1,289 @@
+//! Where variables come from, and which source wins.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use minijinja::Value;
+
+use super::files::{Place, SourceFile};
+use super::inventory::Inventory;
+use super::play::{Play, PlayContext, Playbook, Task, TaskContext};
+use super::python::pairs;
+use super::scope::Scope;
+use super::template::{Var, Vars};
+use crate::model::Result;
+
+/// The facts that are unknown, and not undefined, before a host's facts are read.
+const FACT_NAMES: &str = "all_ipv4_addresses all_ipv6_addresses architecture date_time default_ipv4 default_ipv6 \
+    devices distribution distribution_major_version distribution_release distribution_version domain env fqdn hostname \
+    interfaces kernel kernel_version local lsb lvm machine machine_id memfree_mb memory_mb memtotal_mb mounts nodename \
+    os_family pkg_mgr processor processor_cores processor_count processor_nproc processor_threads_per_core \
+    processor_vcpus selinux service_mgr swapfree_mb swaptotal_mb system uptime_seconds user_dir user_gid user_id \
+    user_shell user_uid virtualization_role virtualization_type";
+
+/// Listed for suggestions and for `hostvars[host]`; `Layers::magic` has the values.
+const HOST_MAGIC: [&str; 4] = ["inventory_hostname", "inventory_hostname_short", "group_names", "groups"];
+
+/// Everything about variables that holds for a whole run.
+#[derive(Debug)]
+pub struct Variables {
+    inventory: Arc<Inventory>,
+    /// Those that may hold `group_vars` and `host_vars`, weakest first.
+    folders: Vec<Place>,
+    playbook_folder: Option<Place>,
+    /// By group, from `group_vars`.
+    group_files: Vec<Vars>,
+    /// By host, read at first use so that a run on few hosts of many stays quick.
+    hosts: Vec<OnceLock<Result<HostLayers>>>,
+    groups: OnceLock<Value>,
+    extra: Vars,
+}
+
+#[derive(Debug)]
+struct HostLayers {
+    /// Weakest first.
+    groups: Vec<usize>,
+    /// From `host_vars`.
+    files: Vars,
+}
+
+/// What a run has learned about one host. Cheap to clone. It starts with no facts, as under `gather_facts: false`.
+#[derive(Clone, Debug, Default)]
+pub struct Learned {
+    facts: Facts,
+    vars: Arc<Vars>,
+}
+
+#[derive(Clone, Debug, Default)]
+enum Facts {
+    #[default]
+    NotGathered,
+    Unread,
+    Read(Value),
+}
+
+impl Learned {
+    /// Takes a map whose keys lack the `ansible_` prefix, or None while the facts are not read yet.
+    pub fn set_facts(&mut self, facts: Option<Value>) {
+        self.facts = facts.map_or(Facts::Unread, Facts::Read);
+    }
+
+    /// For `set_fact` and `register`.
+    pub fn set(&mut self, name: &str, value: Var) {
+        Arc::make_mut(&mut self.vars).insert(name.to_owned(), value);
+    }
+
+    fn fact(&self, name: &str) -> Option<Var> {
+        let fact = name.strip_prefix("ansible_")?;
+        match (&self.facts, fact) {
+            (Facts::Read(facts), "facts") => Some(Var::Final(facts.clone())),
+            (Facts::Unread, "facts") => Some(Var::Unknown),
+            (Facts::NotGathered, "facts") => Some(Var::Final(Value::from_pairs::<_, Value, Value>([]))),
+            (Facts::Read(facts), _) if !steers_the_connection(fact) => {
+                facts.get_attr(fact).ok().filter(|value| !value.is_undefined()).map(Var::Final)
+            }
+            _ => None,
+        }
+    }
+
+    fn awaits_fact(&self, name: &str) -> bool {
+        matches!(self.facts, Facts::Unread)
+            && name.strip_prefix("ansible_").is_some_and(|fact| FACT_NAMES.split(' ').any(|known| known == fact))
+    }
+}
+
+/// A host must not choose where, or as whom, kmend logs in.
+fn steers_the_connection(fact: &str) -> bool {
+    ["host", "port", "user", "password", "connection", "private_key_file", "timeout"].contains(&fact)
+        || ["become", "sudo"].iter().any(|prefix| fact.starts_with(prefix))
+        || (fact.starts_with("ssh_") && !fact.ends_with("_public"))
+}
+
+#[derive(Default)]
+pub struct ScopeRequest<'a> {
+    /// None for a play's `hosts` and `serial`.
+    pub host: Option<&'a str>,
+    pub play: Option<&'a Play>,
+    pub task: Option<&'a Task>,
+    pub learned: Learned,
+    /// The other hosts, for `hostvars`.
+    pub fleet: Arc<HashMap<String, Learned>>,
+    pub play_hosts: Arc<[String]>,
+}
+
+impl Variables {
+    pub fn new(inventory: Arc<Inventory>, playbook: Option<&Playbook>, extra: Vars) -> Result<Arc<Self>> {
+        let playbook_folder = playbook.map(|playbook| playbook.folder.clone());
+        let folders: Vec<Place> = inventory.folders.iter().chain(&playbook_folder).cloned().collect();
+        let group_files =
+            inventory.groups.keys().map(|group| read_vars(&folders, "group_vars", group)).collect::<Result<_>>()?;
+        let hosts = inventory.hosts.keys().map(|_| OnceLock::new()).collect();
+        Ok(Arc::new(Self { inventory, folders, playbook_folder, group_files, hosts, groups: OnceLock::new(), extra }))
+    }
+
+    pub fn scope(self: &Arc<Self>, request: ScopeRequest) -> Scope {
+        Scope::new(Layers {
+            variables: self.clone(),
+            host: request.host.and_then(|host| self.inventory.hosts.get_index_of(host)),
+            play: request.play.map(|play| play.context.clone()),
+            task: request.task.map(|task| task.context.clone()),
+            learned: request.learned,
+            fleet: request.fleet,
+            play_hosts: request.play_hosts,
+        })
+    }
+
+    fn host_layers(&self, host: usize) -> Result<&HostLayers> {
+        let layers = self.hosts[host].get_or_init(|| {
+            let files = read_vars(&self.folders, "host_vars", self.inventory.host_name(host))?;
+            Ok(HostLayers { groups: self.inventory.groups_of(host), files })
+        });
+        layers.as_ref().map_err(Clone::clone)
+    }
+
+    fn groups(&self) -> Value {
+        let inventory = &self.inventory;
+        let members = |group| inventory.members(group).iter().map(|host| inventory.host_name(*host)).collect::<Value>();
+        let groups = inventory.groups.keys().enumerate().map(|(index, name)| (name.as_str(), members(index)));
+        self.groups.get_or_init(|| Value::from_pairs(groups)).clone()
+    }
+}
+
+fn read_vars(folders: &[Place], kind: &str, name: &str) -> Result<Vars> {
+    let mut vars = Vars::new();
+    for folder in folders.iter().map(|folder| folder.join(kind)).filter(Place::is_folder) {
+        vars.extend(folder.read_vars(name)?);
+    }
+    Ok(vars)
+}
+
+/// The variables that one task sees on one host.
+#[derive(Clone)]
+pub(super) struct Layers {
+    variables: Arc<Variables>,
+    host: Option<usize>,
+    play: Option<Arc<PlayContext>>,
+    task: Option<Arc<TaskContext>>,
+    learned: Learned,
+    fleet: Arc<HashMap<String, Learned>>,
+    play_hosts: Arc<[String]>,
+}
+
+impl Layers {
+    pub fn find(&self, name: &str) -> Result<Option<Var>> {
+        if let Some(value) = self.magic(name) {
+            return Ok(Some(Var::Final(value)));
+        }
+        let found = self.above_facts().find_map(|vars| vars.get(name).cloned()).or_else(|| self.learned.fact(name));
+        if found.is_some() {
+            return Ok(found);
+        }
+        if let Some(var) = self.below_facts()?.find_map(|vars| vars.get(name)) {
+            return Ok(Some(var.clone()));
+        }
+        Ok(match name {
+            "ansible_managed" => Some(Var::Final("Ansible managed".into())),
+            // A preview must take the same path as the apply that follows it.
+            "ansible_check_mode" => Some(Var::Final(false.into())),
+            "ansible_host" => self.find("ansible_ssh_host")?.or(self.host_name().map(|name| Var::Final(name.into()))),
+            _ => self.learned.awaits_fact(name).then_some(Var::Unknown),
+        })
+    }
+
+    /// Strongest first.
+    fn above_facts(&self) -> impl Iterator<Item = &Vars> {
+        [&self.variables.extra]
+            .into_iter()
+            .chain(self.of_task(|task| &task.params))
+            .chain([&*self.learned.vars])
+            .chain(self.of_task(|task| &task.vars))
+            .chain(self.of_task(|task| &task.role_vars))
+            .chain(self.play.iter().map(|play| &play.vars))
+    }
+
+    /// Strongest first.
+    fn below_facts(&self) -> Result<impl Iterator<Item = &Vars>> {
+        let Variables { inventory, group_files, .. } = &*self.variables;
+        let host = self.host.map(|host| Ok((host, self.variables.host_layers(host)?))).transpose()?;
+        let of_inventory = host.into_iter().flat_map(move |(host, layers)| {
+            [&layers.files, &inventory.hosts[host].vars]
+                .into_iter()
+                .chain(layers.groups.iter().rev().map(|group| &group_files[*group]))
+                .chain(layers.groups.iter().rev().map(|group| &inventory.groups[*group].vars))
+        });
+        Ok(of_inventory.chain(self.of_task(|task| &task.defaults)).chain(self.play.iter().map(|play| &play.defaults)))
+    }
+
+    fn of_task(&self, layers: fn(&TaskContext) -> &[Arc<Vars>]) -> impl Iterator<Item = &Vars> {
+        self.task.iter().flat_map(move |task| layers(task).iter().rev().map(Arc::as_ref))
+    }
+
+    fn host_name(&self) -> Option<&str> {
+        self.host.map(|host| self.variables.inventory.host_name(host))
+    }
+
+    fn magic(&self, name: &str) -> Option<Value> {
+        let inventory = &self.variables.inventory;
+        let role = || self.task.as_ref()?.role.as_ref();
+        Some(match name {
+            "inventory_hostname" => self.host_name()?.into(),
+            "inventory_hostname_short" => match self.host_name()? {
+                address if address.parse::<std::net::IpAddr>().is_ok() => address.into(),
+                name => name.split('.').next()?.into(),
+            },
+            "groups" => self.variables.groups(),
+            "group_names" => {
+                let groups = inventory.groups_of(self.host?);
+                let mut names: Vec<&str> = groups.iter().skip(1).map(|group| inventory.group_name(*group)).collect();
+                names.sort_unstable();
+                names.into_iter().collect()
+            }
+            "ansible_play_hosts" | "ansible_play_hosts_all" => self.play_hosts.iter().collect(),
+            "playbook_dir" => self.playbook_folder()?.absolute_name().into(),
+            "inventory_dir" => inventory.folders.get(inventory.hosts[self.host?].folder?)?.absolute_name().into(),
+            "role_name" => role()?.0.as_str().into(),
+            "role_path" => role()?.1.absolute_name().into(),
+            _ => return None,
+        })
+    }
+
+    pub fn sets(&self, name: &str) -> bool {
+        self.above_facts().chain(self.below_facts().into_iter().flatten()).any(|vars| vars.contains_key(name))
+    }
+
+    /// The names that have a value, sorted.
+    pub fn names(&self) -> Vec<String> {
+        let layers = self.above_facts().chain(self.below_facts().into_iter().flatten());
+        let mut names: Vec<String> = layers.flat_map(Vars::keys).cloned().chain(HOST_MAGIC.map(Into::into)).collect();
+        if let Facts::Read(facts) = &self.learned.facts {
+            let prefixed = pairs(facts).map(|(fact, _)| format!("ansible_{fact}"));
+            names.extend(prefixed.filter(|name| self.learned.fact(name).is_some()));
+        }
+        names.push("ansible_facts".to_owned());
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// For the `file` lookup.
+    pub fn read_file(&self, src: &str) -> Result<SourceFile> {
+        let search_path = || vec![self.playbook_folder().cloned().unwrap_or(Place::Disk(".".into()))];
+        let outside_tasks = || Arc::new(TaskContext { search_path: search_path(), ..TaskContext::default() });
+        self.task.clone().unwrap_or_else(outside_tasks).read_file("files", src)
+    }
+
+    fn playbook_folder(&self) -> Option<&Place> {
+        self.play.as_ref().map(|play| &play.folder).or(self.variables.playbook_folder.as_ref())
+    }
+
+    pub fn host_names(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.variables.inventory.hosts.keys()
+    }
+
+    /// What `hostvars` shows of a host: nothing of the play or the task.
+    pub fn of_host(&self, name: &str) -> Option<Self> {
+        let host = Some(self.variables.inventory.hosts.get_index_of(name)?);
+        let learned = if host == self.host { Some(&self.learned) } else { self.fleet.get(name) };
+        Some(Self { host, play: None, task: None, learned: learned.cloned().unwrap_or_default(), ..self.clone() })
+    }
+}
