@@ -45,3 +45,26 @@ fn host_key_algorithm(name: &str) -> Option<Algorithm> {
         .ok()
         .filter(|algorithm| matches!(algorithm, Algorithm::Ed25519 | Algorithm::Ecdsa { .. } | Algorithm::Rsa { .. }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn exchanges(allowed: &str) -> Vec<String> {
+        let dump = format!("hostname h\nport 22\nuser u\nkexalgorithms {allowed}");
+        let settings = Settings::parse(&dump, std::time::Duration::ZERO).unwrap();
+        preferred(&settings, &Known::default()).kex.iter().map(|name| name.as_ref().to_owned()).collect()
+    }
+
+    #[test]
+    fn curve25519_comes_first_only_where_it_is_allowed() {
+        assert_eq!(
+            exchanges("mlkem768x25519-sha256,curve25519-sha256")[..2],
+            ["curve25519-sha256", "mlkem768x25519-sha256"]
+        );
+        assert_eq!(
+            exchanges("from-the-future,ecdh-sha2-nistp384"),
+            ["ecdh-sha2-nistp384", "ext-info-c", "kex-strict-c-v00@openssh.com"]
+        );
+    }
+}

@@ -13,10 +13,11 @@ use super::host_key::HostKeys;
 use super::identities::Keyring;
 use super::known_hosts::Known;
 use super::login::{Credentials, Login, Stop};
-use super::session::{INACTIVITY, NoChannel, Session};
+use super::session::{NoChannel, Session};
 use super::settings::{Settings, last_jump};
 use super::slots::Slots;
 use super::terminal::{Prompt, Terminal};
+use super::text::printable;
 use super::transport::{self, ProxyCommand, Stream};
 use crate::model::{Error, Result, Secret};
 
@@ -24,6 +25,8 @@ const MAX_JUMPS: usize = 10;
 const MAX_ATTEMPTS: u32 = 5;
 /// How long a bastion's failure stands for every host behind it.
 const FAILURE_MEMORY: Duration = Duration::from_secs(10);
+/// A login that has lasted this long has been waiting for a person.
+const SLOW_ANSWER: Duration = Duration::from_secs(20);
 /// How long one slow step may keep others waiting at a `Gate`.
 const GATE_HOLD: Duration = Duration::from_secs(2);
 
@@ -96,8 +99,10 @@ struct Hop<'a> {
 }
 
 enum Setback {
-    /// The connection was dropped through no fault of the credentials.
+    /// The connection was dropped before the key exchange, as sshd does past MaxStartups.
     Dropped(Error),
+    /// The connection ran out while a person was answering. Answers are kept, so a second try is quick.
+    Outwaited(Error),
     Final(Error),
 }
 
@@ -196,7 +201,7 @@ impl Connector {
         // `ProxyCommand ssh -W ...` logs in to its bastion once for every host.
         let nested_ssh = hop.settings.get("proxycommand").filter(|command| command.contains("ssh "));
         let gate = self.logins.get(nested_ssh.map_or_else(|| hop.settings.address(), str::to_owned));
-        let mut attempts = 1;
+        let (mut attempts, mut outwaited) = (1, false);
         loop {
             match gate.pass(self.attempt(hop)).await {
                 Ok(session) => return Ok(Arc::new(session)),
@@ -204,7 +209,8 @@ impl Connector {
                     sleep(Duration::from_millis(rand::random_range(50..150) << attempts)).await;
                     attempts += 1;
                 }
-                Err(Setback::Dropped(error) | Setback::Final(error)) => return Err(error),
+                Err(Setback::Outwaited(_)) if !outwaited => outwaited = true,
+                Err(Setback::Dropped(error) | Setback::Outwaited(error) | Setback::Final(error)) => return Err(error),
             }
         }
     }
@@ -238,9 +244,8 @@ impl Connector {
             }
         };
         let error = Error::unreachable(format!("cannot log in as {}: {}", settings.user, notes.join("; "))).hint(hint);
-        // The connection ran out while a person was answering. The answers are kept, so the next one is quick.
-        let outwaited = matches!(stop, Stop::Closed) && terminal.is_some() && started.elapsed() > INACTIVITY / 2;
-        Err(if outwaited { Setback::Dropped(error) } else { Setback::Final(error) })
+        let outwaited = matches!(stop, Stop::Closed) && terminal.is_some() && started.elapsed() > SLOW_ANSWER;
+        Err(if outwaited { Setback::Outwaited(error) } else { Setback::Final(error) })
     }
 }
 
@@ -284,7 +289,7 @@ async fn handshake(hop: &Hop<'_>, known: &Known) -> Result<Session, Setback> {
         Ok(Ok(session)) => return Ok(session),
         Err(_) => (format!("connected, but got no SSH handshake in {limit:?}"), is_it_sshd, false),
         Ok(Err(russh::Error::NoCommonAlgo { kind, theirs, .. })) => (
-            format!("no {kind:?} algorithm in common; the server has {}", super::text::printable(&theirs.join(","))),
+            format!("no {kind:?} algorithm in common; the server has {}", printable(&theirs.join(","))),
             "allow one of those in your ssh_config",
             false,
         ),

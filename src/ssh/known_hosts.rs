@@ -120,3 +120,71 @@ impl Known {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use russh::keys::ssh_key::private::Ed25519Keypair;
+
+    fn key() -> KeyData {
+        Ed25519Keypair::from_seed(&[7; 32]).public.into()
+    }
+
+    fn found_by_us(text: &str, name: &str) -> Vec<(usize, Kind)> {
+        let mut known = Known::default();
+        known.add(&parse("file", text), name);
+        known.0.iter().map(|(kind, _, location)| (location.line, *kind)).collect()
+    }
+
+    fn found_by_ssh_keygen(text: &str, name: &str) -> Vec<(usize, Kind)> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let output =
+            std::process::Command::new("ssh-keygen").args(["-F", name, "-f"]).arg(file.path()).output().unwrap();
+        let report = String::from_utf8(output.stdout).unwrap();
+        let hits = report.lines().filter_map(|line| line.split_once("found: line ")?.1.split_once(' '));
+        let kind = |mark| match mark {
+            "CA" => Kind::Authority,
+            "REVOKED" => Kind::Revoked,
+            _ => Kind::Key,
+        };
+        hits.map(|(line, mark)| (line.parse().unwrap(), kind(mark))).collect()
+    }
+
+    const NAME: &str = r"[ab]{1,2}|\[[ab]\]:2[23]";
+
+    fn line() -> impl Strategy<Value = String> {
+        let pattern = r"!?([abAB*?]{1,3}|\[[ab*]\]:2[23?])";
+        let hosts = prop::collection::vec(pattern, 1..4).prop_map(|patterns| patterns.join(","));
+        let plain = ("[ \t]?", "(@revoked |@cert-authority |@other |#)?", hosts, "[ \t]{1,2}", "( note)?\r?").prop_map(
+            |(indent, marker, hosts, gap, end)| {
+                let key = PublicKey::from(key()).to_openssh().unwrap();
+                format!("{indent}{marker}{hosts}{gap}{key}{end}")
+            },
+        );
+        let hashed = NAME.prop_map(|name| new_line(&name, &key(), true).unwrap());
+        prop_oneof![6 => plain, 2 => hashed, 1 => Just(String::new())]
+    }
+
+    #[test]
+    fn a_damaged_line_does_not_hide_the_others() {
+        let text = format!("a ssh-ed25519 AAAA\n|1|%|% x y\na\n{}", new_line("a", &key(), false).unwrap());
+        assert_eq!(found_by_us(&text, "a"), [(4, Kind::Key)]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::ssh::seeded(150))]
+
+        #[test]
+        fn the_same_lines_match_as_for_ssh_keygen(lines in prop::collection::vec(line(), 0..12), name in NAME) {
+            let text = lines.join("\n");
+            prop_assert_eq!(found_by_us(&text, &name), found_by_ssh_keygen(&text, &name), "{}", text);
+        }
+
+        #[test]
+        fn noise_vouches_for_no_host(text in r"(\|1\||@revoked |[|*!, \n=A]|\PC){0,60}") {
+            prop_assert_eq!(found_by_us(&text, "a"), []);
+        }
+    }
+}

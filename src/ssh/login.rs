@@ -23,8 +23,8 @@ use crate::model::Secret;
 
 /// A server that asks for more rounds than this is looping.
 const MAX_QUESTION_ROUNDS: usize = 20;
-/// An answer may wait for approval on a phone.
-const APPROVAL_TIMEOUT: Duration = Duration::from_secs(60);
+/// An answer may wait for approval on a phone, for nearly as long as a silent connection is kept.
+const APPROVAL_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// What the inventory gives for logging in.
 #[derive(Clone, Copy, Default)]
@@ -99,7 +99,6 @@ impl Login<'_> {
             };
             match result {
                 Some(AuthResult::Success) => return Ok(()),
-                Some(AuthResult::Failure { .. }) if self.handle.is_closed() => return Err(Stop::Closed),
                 Some(AuthResult::Failure { remaining_methods, .. }) => offered = Some(remaining_methods),
                 None => {}
             }
@@ -109,11 +108,21 @@ impl Login<'_> {
     /// `None` if the key could not be used.
     async fn offer(&mut self, identity: &Identity) -> Result<Option<AuthResult>, Stop> {
         let result = self.try_key(identity).await?;
-        self.notes.push(match &result {
-            Ok(result) => format!("{} {}", identity.name, verdict(result)),
-            Err(reason) => format!("{}: {reason}", identity.name),
-        });
+        match &result {
+            Ok(result) => self.note(&identity.name, result)?,
+            Err(reason) => self.notes.push(format!("{}: {reason}", identity.name)),
+        }
         Ok(result.ok())
+    }
+
+    /// russh reports a lost connection as an ordinary refusal.
+    fn note(&mut self, what: &str, result: &AuthResult) -> Result<(), Stop> {
+        if !result.success() && self.handle.is_closed() {
+            return Err(Stop::Closed);
+        }
+        let verdict = if accepted(result) { "was accepted, but is not enough" } else { "was refused" };
+        self.notes.push(format!("{what} {verdict}"));
+        Ok(())
     }
 
     async fn try_key(&mut self, identity: &Identity) -> Result<Result<AuthResult, String>, Stop> {
@@ -201,12 +210,11 @@ impl Login<'_> {
         }
         let mut last = None;
         for _ in 0..self.settings.get("numberofpasswordprompts").and_then(|tries| tries.parse().ok()).unwrap_or(3) {
-            // With no answer to its question the server is still waiting for one, and takes nothing else.
             let exchange = self.exchange(method, None).await?.ok_or(Stop::Refused)?;
             if accepted(&exchange.result) && typed.is_none() {
                 typed.clone_from(&exchange.password);
             }
-            if accepted(&exchange.result) || !exchange.answered || self.handle.is_closed() {
+            if accepted(&exchange.result) || !exchange.answered {
                 return Ok(Some(exchange));
             }
             last = Some(exchange);
@@ -214,7 +222,7 @@ impl Login<'_> {
         Ok(last)
     }
 
-    /// Uses `known` for the password and asks for all else. `None` if a question got no answer.
+    /// Uses `known` for the password and asks for all else. `None` if no password was given.
     async fn exchange(&mut self, method: MethodKind, mut known: Option<Secret>) -> Result<Option<Exchange>, Stop> {
         let (user, limit) = (&self.settings.user, self.settings.timeout);
         let (mut password, mut answered) = (None, false);
@@ -251,7 +259,7 @@ impl Login<'_> {
             }
         };
         let what = if password.is_some() { "the password" } else { "keyboard-interactive login" };
-        self.notes.push(format!("{what} {}", verdict(&result)));
+        self.note(what, &result)?;
         Ok(Some(Exchange { result, password, answered }))
     }
 
@@ -290,10 +298,6 @@ fn asks_for_password(question: &str) -> bool {
 
 fn accepted(result: &AuthResult) -> bool {
     matches!(result, AuthResult::Success | AuthResult::Failure { partial_success: true, .. })
-}
-
-fn verdict(result: &AuthResult) -> &'static str {
-    if accepted(result) { "was accepted, but is not enough" } else { "was refused" }
 }
 
 async fn within<T>(limit: Duration, step: impl Future<Output = Result<T, russh::Error>>) -> Result<T, Stop> {
@@ -348,4 +352,19 @@ fn sign(key: &Arc<PrivateKey>, hash: Option<HashAlg>, mut data: Vec<u8>) -> Resu
     let signature = signature.map_err(|_| "it cannot sign from a file; add it with ssh-add")?;
     signature.encode_prefixed(&mut data).map_err(|error| error.to_string())?;
     Ok(data)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::asks_for_password;
+
+    #[test]
+    fn the_password_is_not_given_for_a_code_or_a_new_password() {
+        for question in ["Password: ", "Password for ops@broker1:", "LDAP PASSWORD"] {
+            assert!(asks_for_password(question), "{question}");
+        }
+        for question in ["Verification code: ", "One-time password (OATH) for `ops': ", "Retype new password: "] {
+            assert!(!asks_for_password(question), "{question}");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use russh::client::{self, DisconnectReason, Handle, Msg};
 use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{Certificate, PublicKeyOrCertificate};
+use russh::keys::{Certificate, PublicKey, PublicKeyOrCertificate};
 use russh::{Channel, ChannelOpenFailure, Preferred};
 use tokio::time::timeout;
 
@@ -14,8 +14,8 @@ use super::transport::{ProxyCommand, Stream};
 
 /// A silent link is given up after three of these.
 const KEEPALIVE: Duration = Duration::from_secs(10);
-/// Bounds a blocked write, during which keepalives stand still.
-pub const INACTIVITY: Duration = Duration::from_secs(40);
+/// Bounds a blocked write and a login, during both of which keepalives stand still.
+const INACTIVITY: Duration = Duration::from_secs(45);
 
 /// What russh's session task has seen.
 #[derive(Default)]
@@ -47,6 +47,16 @@ impl client::Handler for Observer {
             PublicKeyOrCertificate::Certificate(it) => (it.public_key().clone(), Some(it.clone())),
         };
         Ok(self.seen.host_key.set(shown).is_ok())
+    }
+
+    /// sshd sends this just after the login, and Nagle's algorithm then holds back its answer to our first channel
+    /// until this is acknowledged. Sending anything does that at once, not 40 ms later.
+    async fn openssh_ext_host_keys_announced(
+        &mut self,
+        _: Vec<PublicKey>,
+        session: &mut client::Session,
+    ) -> Result<(), Self::Error> {
+        session.send_keepalive(true)
     }
 
     async fn disconnected(&mut self, reason: DisconnectReason<Self::Error>) -> Result<(), Self::Error> {

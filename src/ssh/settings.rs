@@ -187,3 +187,79 @@ pub fn last_jump(jumps: &str, target_args: &[String]) -> (Vec<String>, String) {
     }
     (args, hop.trim_matches(['[', ']']).to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const DEFAULT: Duration = Duration::from_secs(60);
+
+    async fn resolve(config: &str, args: &[&str], host: &str) -> Result<Settings> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, config).unwrap();
+        let args: Vec<String> =
+            [args, &["-F", file.path().to_str().unwrap()]].concat().into_iter().map(Into::into).collect();
+        Settings::resolve(&args, host, DEFAULT).await
+    }
+
+    #[tokio::test]
+    async fn options_beat_the_config_file() {
+        let config = "Host a\r\n  HOSTNAME=%h.example\r\n  Port 2200\r\n  User kafka\r\n  ConnectTimeout 2m";
+        let settings = resolve(config, &["-l", "ops"], "a").await.unwrap();
+        assert_eq!((settings.address().as_str(), settings.user.as_str()), ("a.example:2200", "ops"));
+        assert_eq!(settings.timeout, Duration::from_secs(120));
+        assert_eq!(resolve(config, &[], "b").await.unwrap().timeout, DEFAULT);
+    }
+
+    #[tokio::test]
+    async fn paths_expand_as_ssh_expands_them() {
+        // ssh expands this pattern itself in UserKnownHostsFile, and leaves it alone in IdentityFile.
+        let pattern = "~/x/%%-%C-%d-%h-%i-%k-%L-%l-%n-%p-%r-%u-${HOME}";
+        let config = format!("HostName b\nHostKeyAlias c\nIdentityFile {pattern}\nUserKnownHostsFile {pattern}");
+        let settings = resolve(&config, &[], "a").await.unwrap();
+        let ours = settings.path(settings.get("identityfile").unwrap());
+        assert_eq!(ours.to_str(), settings.get("userknownhostsfile"));
+    }
+
+    #[tokio::test]
+    async fn known_hosts_paths_may_hold_spaces() {
+        let config = "UserKnownHostsFile \"/My Keys/hosts\" /b\nGlobalKnownHostsFile none";
+        let settings = resolve(config, &[], "a").await.unwrap();
+        assert_eq!(settings.files("userknownhostsfile"), [PathBuf::from("/My Keys/hosts"), "/b".into()]);
+        assert!(settings.files("globalknownhostsfile").is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_bad_config_is_named_with_its_line() {
+        let error = resolve("\nPrt 22", &[], "a").await.unwrap_err();
+        assert!(error.cause.contains("line 2: Bad configuration option: prt"), "{error}");
+    }
+
+    #[test]
+    fn the_last_jump_is_reached_through_the_others() {
+        let jump = |jumps, args: &str| {
+            let (args, host) = last_jump(jumps, &args.split(' ').map(Into::into).collect::<Vec<_>>());
+            format!("{} {host}", args.join(" "))
+        };
+        assert_eq!(jump("a", "-o User=x -F file"), "-F file a");
+        assert_eq!(jump("a,u@b:2,me@corp@c:33", "-Ffile"), "-Ffile -J a,u@b:2 -l me@corp -p 33 c");
+        assert_eq!(jump("ssh://u@[::1]:2", ""), "-l u -p 2 ::1");
+        assert_eq!(jump("[::1]", ""), " ::1");
+    }
+
+    proptest! {
+        #![proptest_config(crate::ssh::seeded(500))]
+
+        #[test]
+        fn any_value_is_read_back_and_expands(value in r"([%~/${} ,@:\[\]hCd]|\PC){0,20}") {
+            let dump = format!("hostname h\nport 22\nuser u\ncontrolpath {value}\nproxycommand {value}\n");
+            let settings = Settings::parse(&dump, DEFAULT).unwrap();
+            prop_assert_eq!(settings.all("proxycommand").collect::<Vec<_>>(), [&value]);
+            prop_assert_eq!(&settings.expand(&value.replace('%', "%%")), &value);
+            settings.path(&value);
+            settings.files("proxycommand");
+            last_jump(&value, &[]);
+        }
+    }
+}

@@ -156,3 +156,79 @@ impl Frames {
         bytes.len()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Failure;
+    use futures::FutureExt;
+    use proptest::prelude::*;
+
+    async fn shell() -> Shell {
+        Connection::local("here", Duration::from_secs(60)).await.unwrap().shell(None).await.unwrap()
+    }
+
+    async fn run(shell: &mut Shell, script: &str) -> Result<Output> {
+        Ok(shell.run(&[script.to_owned()], None).await?.remove(0))
+    }
+
+    #[test]
+    fn a_batch_that_was_cut_short_runs_nothing() {
+        let text = batch_text(&["echo one\n}".to_owned(), "echo two".to_owned()], "mark");
+        let printed = |text: &str| {
+            std::process::Command::new("/bin/sh").args(["-c", &format!("{SETUP}{text}")]).output().unwrap().stdout
+        };
+        assert!(String::from_utf8(printed(&text)).unwrap().contains("two"));
+        for length in 0..text.trim_end().len() {
+            assert_eq!(printed(&text[..length]), b"", "{}", &text[..length]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_shell_that_ran_out_of_time_fails_from_then_on() {
+        let mut shell = shell().await;
+        let error = shell.run(&["sleep 2; echo stale".to_owned()], Some(Duration::ZERO)).await.unwrap_err();
+        assert_eq!(error.failure, Failure::Unreachable);
+        assert_eq!(run(&mut shell, "true").await.unwrap_err(), error);
+    }
+
+    #[tokio::test]
+    async fn a_dropped_batch_never_answers_a_later_one() {
+        let mut shell = shell().await;
+        assert!(run(&mut shell, "echo stale").now_or_never().is_none());
+        assert!(run(&mut shell, "true").await.unwrap_err().cause.contains("interrupted"));
+    }
+
+    #[tokio::test]
+    async fn an_exit_is_reported_even_if_a_job_holds_the_output_open() {
+        let error = run(&mut shell().await, "sleep 3 & echo why >&2; exit 7").await.unwrap_err();
+        assert_eq!(
+            (error.failure, error.cause.as_str()),
+            (Failure::Task, "the host's shell exited with status 7: why")
+        );
+    }
+
+    #[tokio::test]
+    async fn endless_output_and_nul_characters_are_refused() {
+        let mut shell = shell().await;
+        assert_eq!(run(&mut shell, "echo \0").await.unwrap_err().failure, Failure::Input);
+        assert!(run(&mut shell, "cat /dev/zero").await.unwrap_err().cause.contains("128 MiB"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::ssh::seeded(300))]
+
+        #[test]
+        fn frames_do_not_depend_on_how_the_stream_arrives(
+            frames in prop::collection::vec(("[\x1em0\n]{0,12}".prop_map(String::into_bytes), 0..256), 0..6),
+            chunk in 1..30usize,
+        ) {
+            let framed = |(bytes, status): &(Vec<u8>, i32)| [bytes, format!("\x1emark{status:03}").as_bytes()].concat();
+            let mut cut = Frames::new("mark");
+            for bytes in frames.iter().flat_map(framed).collect::<Vec<_>>().chunks(chunk) {
+                cut.add(bytes);
+            }
+            prop_assert_eq!(cut.done, frames);
+        }
+    }
+}
