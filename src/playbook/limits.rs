@@ -10,6 +10,12 @@ pub const MAX_NESTING: usize = 64;
 pub const MAX_ALIASED_VALUES: usize = 1_000_000;
 /// The hosts of one inventory, and so of one range.
 pub const MAX_HOSTS: usize = 100_000;
+/// The operators, filters and brackets of one expression.
+pub const MAX_OPERATORS: usize = 200;
+/// Brackets, `if` and `for` within each other in one template.
+pub const MAX_TEMPLATE_NESTING: usize = 32;
+/// The `elif` branches of one `if` and of those around it.
+pub const MAX_BRANCHES: usize = 100;
 /// Variables defined by other variables.
 pub const MAX_VARIABLE_DEPTH: usize = 32;
 /// The templates evaluated, or the list items generated, for one value.

@@ -11,6 +11,8 @@ mod python;
 mod regexes;
 mod scope;
 mod template;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod yaml;
 

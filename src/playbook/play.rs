@@ -131,10 +131,14 @@ pub(super) enum LoopKind {
 }
 
 impl Play {
-    /// The handlers that a notification queues: the last of that name, and all that listen to it.
+    /// The handlers that a notification queues: one of that name, and all that listen to it.
     pub fn handlers_for(&self, notified: &str) -> Vec<usize> {
         let latest_first = || self.handlers.iter().enumerate().rev();
-        let named = latest_first().find(|(_, handler)| handler.answers_to(notified));
+        // The file loaded last wins, and within it the first of that name.
+        let named = latest_first().filter(|(_, handler)| handler.answers_to(notified)).reduce(|best, earlier| {
+            let (at, before) = (&best.1.location, &earlier.1.location);
+            if before.file == at.file && before.line < at.line { earlier } else { best }
+        });
         // A role that is used twice brings its handlers twice.
         let mut seen = HashSet::new();
         let listening = latest_first()

@@ -59,11 +59,7 @@ fn repr(value: &Value) -> String {
         ValueKind::String => quoted(value.as_str().unwrap_or_default()),
         ValueKind::Seq | ValueKind::Iterable => {
             let items: Vec<String> = value.try_iter().into_iter().flatten().map(|item| repr(&item)).collect();
-            match (value.is_tuple(), items.as_slice()) {
-                (true, [only]) => format!("({only},)"),
-                (true, _) => format!("({})", items.join(", ")),
-                (false, _) => format!("[{}]", items.join(", ")),
-            }
+            format!("[{}]", items.join(", "))
         }
         ValueKind::Map => {
             let items: Vec<_> = pairs(value).map(|(key, item)| format!("{}: {}", repr(&key), repr(&item))).collect();

@@ -31,8 +31,8 @@ pub struct Variables {
     /// Those that may hold `group_vars` and `host_vars`, weakest first.
     folders: Vec<Place>,
     playbook_folder: Option<Place>,
-    /// By group, from `group_vars`.
-    group_files: Vec<Vars>,
+    /// From `group_vars`: by folder, then by group.
+    group_files: Vec<Vec<Vars>>,
     /// By host, read at first use so that a run on few hosts of many stays quick.
     hosts: Vec<OnceLock<Result<HostLayers>>>,
     groups: OnceLock<Value>,
@@ -115,8 +115,8 @@ impl Variables {
     pub fn new(inventory: Arc<Inventory>, playbook: Option<&Playbook>, extra: Vars) -> Result<Arc<Self>> {
         let playbook_folder = playbook.map(|playbook| playbook.folder.clone());
         let folders: Vec<Place> = inventory.folders.iter().chain(&playbook_folder).cloned().collect();
-        let group_files =
-            inventory.groups.keys().map(|group| read_vars(&folders, "group_vars", group)).collect::<Result<_>>()?;
+        let by_group = |folder| inventory.groups.keys().map(|name| read_vars(folder, "group_vars", name)).collect();
+        let group_files = folders.chunks(1).map(by_group).collect::<Result<_>>()?;
         let hosts = inventory.hosts.keys().map(|_| OnceLock::new()).collect();
         Ok(Arc::new(Self { inventory, folders, playbook_folder, group_files, hosts, groups: OnceLock::new(), extra }))
     }
@@ -202,13 +202,19 @@ impl Layers {
     }
 
     /// Strongest first.
-    fn below_facts(&self) -> Result<impl Iterator<Item = &Vars>> {
+    fn below_facts<'a>(&'a self) -> Result<impl Iterator<Item = &'a Vars>> {
         let Variables { inventory, group_files, .. } = &*self.variables;
         let host = self.host.map(|host| Ok((host, self.variables.host_layers(host)?))).transpose()?;
         let of_inventory = host.into_iter().flat_map(move |(host, layers)| {
+            // A later folder beats an earlier one whatever the group, except that `all` always comes last.
+            let (all, others) = layers.groups.split_at(1);
+            let from_files = move |groups: &'a [usize]| {
+                group_files.iter().rev().flat_map(move |folder| groups.iter().rev().map(|group| &folder[*group]))
+            };
             [&layers.files, &inventory.hosts[host].vars]
                 .into_iter()
-                .chain(layers.groups.iter().rev().map(|group| &group_files[*group]))
+                .chain(from_files(others))
+                .chain(from_files(all))
                 .chain(layers.groups.iter().rev().map(|group| &inventory.groups[*group].vars))
         });
         Ok(of_inventory.chain(self.of_task(|task| &task.defaults)).chain(self.play.iter().map(|play| &play.defaults)))

@@ -1,6 +1,7 @@
 //! Filters on lists and maps.
 
 use indexmap::{IndexMap, IndexSet};
+use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{State, Value};
 
 use super::arguments::{Filter, bind, flag, list, map, needed, only, split, text_or};
@@ -16,6 +17,8 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("join", join),
     ("first", |state, value, arguments| end(state, arguments, value.try_iter()?.next())),
     ("last", |state, value, arguments| end(state, arguments, list(value)?.pop())),
+    ("selectattr", |state, value, arguments| select_by_attribute(state, value, arguments, true)),
+    ("rejectattr", |state, value, arguments| select_by_attribute(state, value, arguments, false)),
     ("dict2items", dict2items),
     ("items2dict", items2dict),
     ("combine", combine),
@@ -31,10 +34,44 @@ pub const FILTERS: &[(&str, Filter)] = &[
 fn join(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
     let [separator, attribute] = bind(arguments, ["d", "attribute"])?;
     let mut items = list(value)?;
-    for key in attribute.iter().flat_map(|path| path.as_str().unwrap_or_default().split('.')) {
-        items = items.iter().map(|each| item(state, each, &key.into(), &"".into())).collect::<Result<_>>()?;
+    if let Some(path) = attribute {
+        items = items.iter().map(|each| follow(state, each, &path)).collect::<Result<_>>()?;
     }
     Ok(items.iter().map(text).collect::<Result<Vec<_>>>()?.join(&text_or(separator, "")?).into())
+}
+
+/// Follows a path such as `a.0.b`.
+fn follow(state: &mut State, value: &Value, path: &Value) -> Result {
+    text(path)?.split('.').try_fold(value.clone(), |value, step| {
+        item(state, &value, &step.parse::<usize>().map_or_else(|_| step.into(), Value::from), path)
+    })
+}
+
+fn select_by_attribute(state: &mut State, value: &Value, arguments: &[Value], wanted: bool) -> Result {
+    let (path, test) = arguments.split_first().ok_or_else(|| invalid("name the attribute"))?;
+    let mut kept = Vec::new();
+    for each in list(value)? {
+        let attribute = follow(state, &each, path)?;
+        let passes = match test.split_first() {
+            Some((name, rest)) => state.perform_test(&text(name)?, &[&[attribute], rest].concat())?,
+            None => defined(state, &attribute)?.is_true(),
+        };
+        kept.extend((passes == wanted).then_some(each));
+    }
+    Ok(kept.into())
+}
+
+/// `dict()`, of maps, lists of pairs and named arguments.
+pub fn dict(state: &mut State, arguments: Rest<ValueOrKwargs>) -> Result {
+    let mut entries = Vec::new();
+    for argument in arguments.into_values() {
+        entries.extend(pairs(&argument).filter(|_| is_map(&argument)));
+        for pair in list(&defined(state, &argument)?)?.iter().filter(|_| !is_map(&argument)) {
+            let [key, value] = list(pair)?.try_into().map_err(|_| invalid("`dict` takes a list of pairs"))?;
+            entries.push((key, value));
+        }
+    }
+    Ok(Value::from_pairs(entries))
 }
 
 fn end(state: &mut State, arguments: &[Value], found: Option<Value>) -> Result {

@@ -9,7 +9,7 @@ use minijinja::{AutoEscape, Value};
 
 use super::context::Context;
 use super::library::{self, ENVIRONMENT, Printed};
-use super::{Result, describe, invalid, line, operators, raise_on_line};
+use super::{Result, depth, describe, invalid, line, operators, raise_on_line};
 use crate::model::{self, Location};
 use crate::playbook::limits::MAX_TEXT_BYTES;
 
@@ -53,6 +53,7 @@ impl Program {
     fn new(source: &str, dialect: Dialect) -> Result<Self> {
         let (source, syntax) = apply_header(source.replace("\r\n", "\n"))?;
         let source = if dialect == Dialect::Value { keep_backslashes(&source, &syntax) } else { source };
+        depth::check(&source, dialect == Dialect::Expression, &syntax)?;
         let source: &'static str = source.leak();
         let mut generator = CodeGenerator::new("", source);
         if dialect == Dialect::Expression {
@@ -216,6 +217,7 @@ fn replace(instruction: &Instruction<'static>, path: &str) -> model::Result<Vec<
     Ok(match *instruction {
         GetAttr(name) => vec![LoadConst(name.into()), LoadConst(path.into()), call(operators::ITEM, 3)],
         GetItem => vec![LoadConst("".into()), call(operators::ITEM, 3)],
+        Slice => vec![BuildList(Some(4)), call(operators::REQUIRE_SLICED, 1), UnpackList(4), same],
         StringConcat => vec![call("~", 2)],
         Rem => vec![call("%", 2)],
         Lt => vec![call("<", 2)],

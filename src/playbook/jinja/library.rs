@@ -8,7 +8,8 @@ use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Environment, ErrorKind, State, UndefinedBehavior, Value, filters, functions, tests};
 
 use super::arguments::Filter;
-use super::missing::{defined, text};
+use super::context::Context;
+use super::missing::{Missing, defined, text};
 use super::{Result, collections, describe, invalid, json, lookups, methods, operators, predicates, scalars, strings};
 use crate::model;
 use crate::playbook::unknown;
@@ -32,7 +33,7 @@ macro_rules! of_minijinja {
 static FILTERS: LazyLock<Table> = LazyLock::new(|| {
     let unchanged = of_minijinja!(filters:
         abs attr batch capitalize dictsort escape format groupby indent items length list lower map max min reject
-        rejectattr reverse round safe select selectattr slice sort sum title trim unique upper zip;
+        reverse round safe select slice sort sum title trim unique upper zip;
         "count" = length "e" = escape
     );
     table(unchanged, &[scalars::FILTERS, strings::FILTERS, collections::FILTERS, json::FILTERS])
@@ -84,7 +85,13 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
         Ok(())
     });
     for (name, function) in FILTERS.iter() {
-        environment.add_filter(*name, move |state: &mut State, rest| call(state, name, function, rest));
+        environment.add_filter(*name, move |state: &mut State, rest| match call(state, name, function, rest) {
+            // Undefined passes through filters, so that `x | int | default(1)` works.
+            Err(error) if error.kind() == ErrorKind::UndefinedError => {
+                Ok(Missing::because(&*Context::of(state)?, describe(&error)))
+            }
+            result => result,
+        });
     }
     for (name, function) in TESTS.iter() {
         environment.add_test(*name, move |state: &mut State, rest| call(state, name, function, rest));
@@ -92,7 +99,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     operators::register(&mut environment);
     lookups::register(&mut environment);
     environment.add_function("range", functions::range);
-    environment.add_function("dict", functions::dict);
+    environment.add_function("dict", collections::dict);
     environment.add_function("namespace", functions::namespace);
     environment
 });

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use minijinja::value::{Object, ObjectRepr, Tuple, ValueKind};
+use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{ErrorKind, State, Value};
 
 use super::context::Context;
@@ -150,8 +150,7 @@ fn plain_within(value: &Value, levels: usize) -> Result<Option<Value>> {
     Ok(Some(match value.kind() {
         ValueKind::Seq | ValueKind::Iterable => {
             let items = value.try_iter()?.filter_map(|item| plain_within(&item, levels).transpose());
-            let items = items.collect::<Result<Vec<_>>>()?;
-            if value.is_tuple() { Tuple::from(items).into() } else { items.into() }
+            items.collect::<Result>()?
         }
         ValueKind::Map => {
             let mut entries = Vec::new();

@@ -4,6 +4,7 @@ mod arguments;
 mod collections;
 mod compile;
 mod context;
+mod depth;
 mod json;
 mod library;
 mod lookups;

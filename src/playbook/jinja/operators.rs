@@ -12,6 +12,8 @@ use super::{Result, invalid};
 use crate::playbook::python::{integer, is_list, type_name};
 
 pub const REQUIRE: &str = "!";
+/// Takes the four operands of a slice as a list, and gives them back ready to unpack.
+pub const REQUIRE_SLICED: &str = "[:]";
 pub const ITEM: &str = "[]";
 
 type Accepts = fn(Ordering) -> bool;
@@ -30,7 +32,11 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("~", |state: &mut State, left: Value, right: Value| -> Result<String> {
         Ok(text(&defined(state, &left)?)? + &text(&defined(state, &right)?)?)
     });
-    environment.add_filter("%", |left: Value, right: Value| remainder(&required(&left)?, &required(&right)?));
+    environment.add_filter("%", |left: Value, right: Value| remainder(&required(&left)?, &right));
+    environment.add_filter(REQUIRE_SLICED, |state: &mut State, operands: Value| {
+        defined(state, &operands.get_item_by_index(0)?)?;
+        operands.reverse()
+    });
     for (names, accepts) in ORDERINGS {
         let compare = move |left: Value, right: Value| order(&required(&left)?, &required(&right)?).map(accepts);
         environment.add_filter(names[0], compare);
@@ -44,10 +50,7 @@ pub fn comparison_names() -> impl Iterator<Item = &'static str> {
 
 /// `container[key]`, where `path` is how the template spelt it, or empty.
 pub fn item(state: &mut State, container: &Value, key: &Value, path: &Value) -> Result {
-    if key.downcast_object_ref::<Missing>().is_some() {
-        return Ok(key.clone());
-    }
-    match container.get_item(key) {
+    match container.get_item(&defined(state, key)?) {
         Ok(found) if !found.is_undefined() => Ok(found),
         _ => Ok(Missing::item(&*Context::of(state)?, container, key, path)),
     }
@@ -67,8 +70,9 @@ fn order(left: &Value, right: &Value) -> Result<Ordering> {
 }
 
 fn remainder(left: &Value, right: &Value) -> Result {
+    let (is_tuple, right) = (right.is_tuple(), required(right)?);
     if let Some(pattern) = left.as_str() {
-        let arguments = if right.is_tuple() { right.try_iter()?.collect() } else { vec![right.clone()] };
+        let arguments = if is_tuple { right.try_iter()?.collect() } else { vec![right] };
         return format(FormatStyle::Printf, pattern, &arguments).map(Value::from);
     }
     if !right.is_true() {
@@ -79,6 +83,6 @@ fn remainder(left: &Value, right: &Value) -> Result {
         let (left, right) = (i128::from(left), i128::from(right));
         return Ok(integer((left % right + right) % right));
     }
-    let (left, right) = (f64::try_from(left.clone())?, f64::try_from(right.clone())?);
+    let (left, right) = (f64::try_from(left.clone())?, f64::try_from(right)?);
     Ok(Value::from(left - right * (left / right).floor()))
 }

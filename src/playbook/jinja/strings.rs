@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fancy_regex::Regex;
+use fancy_regex::{Captures, Regex};
 use minijinja::{State, Value};
 use sha2::Digest;
 
@@ -52,7 +52,28 @@ fn regex_replace(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     let replacement = python_replacement(&text_or(replacement, "")?);
     let (text, count) = (text(value)?, count.map_or(Ok(0), usize::try_from)?);
     let regex = regex(pattern, &ignorecase, &multiline)?;
-    Ok(regex.try_replacen(&text, count, replacement.as_str()).map_err(gave_up)?.into())
+    let (mut out, mut copied) = (String::new(), 0);
+    for found in all_matches(&regex, &text).take(if count == 0 { usize::MAX } else { count }) {
+        let found = found?;
+        let whole = found.get(0).map_or(copied..copied, |whole| whole.range());
+        out += text.get(copied..whole.start).unwrap_or_default();
+        found.expand(&replacement, &mut out);
+        copied = whole.end;
+    }
+    Ok((out + text.get(copied..).unwrap_or_default()).into())
+}
+
+/// Unlike Rust's crates, Python also finds an empty match right after another match.
+fn all_matches<'t>(regex: &Regex, text: &'t str) -> impl Iterator<Item = Result<Captures<'t, str>>> {
+    let mut next = Some(0);
+    std::iter::from_fn(move || {
+        let found = regex.captures_from_pos(text, next.take()?).map_err(gave_up).transpose()?;
+        next = found.as_ref().ok().and_then(|found| found.get(0)).and_then(|whole| match whole.range().is_empty() {
+            true => Some(whole.end() + text.get(whole.end()..)?.chars().next()?.len_utf8()),
+            false => Some(whole.end()),
+        });
+        Some(found)
+    })
 }
 
 fn regex_search(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
@@ -75,8 +96,8 @@ fn regex_search(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
 fn regex_findall(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     let [pattern, multiline, ignorecase] = bind(arguments, ["regex", "multiline", "ignorecase"])?;
     let (regex, subject) = (regex(pattern, &ignorecase, &multiline)?, text(value)?);
-    let matches = regex.captures_iter(subject.as_str()).map(|found| {
-        let found = found.map_err(gave_up)?;
+    let matches = all_matches(&regex, &subject).map(|found| {
+        let found = found?;
         let group = |index| Value::from(found.get(index).map_or("", |group| group.as_str()));
         Ok(match regex.captures_len() {
             groups @ (1 | 2) => group(groups - 1),

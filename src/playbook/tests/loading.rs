@@ -1,0 +1,245 @@
+//! Plays, roles, tags and handlers, and what the loader refuses.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::*;
+
+const fn param(name: &'static str, aliases: &'static [&'static str], required: bool) -> Param {
+    Param { name, aliases, required, about: "a parameter" }
+}
+
+const fn module(name: &'static str, params: &'static [Param]) -> ModuleSpec {
+    ModuleSpec { name, aliases: &[], params, free_form: None, any_params: false }
+}
+
+static DEBUG: ModuleSpec = module("debug", &[param("msg", &[], false)]);
+static FILE: ModuleSpec = module("file", &[param("path", &["dest"], true), param("mode", &[], false)]);
+static SHELL: ModuleSpec =
+    ModuleSpec { free_form: Some("cmd"), ..module("shell", &[param("cmd", &[], true), param("chdir", &[], false)]) };
+
+pub fn load(path: &Path, tags: &TagFilter) -> Result<Playbook, Vec<Error>> {
+    Playbook::load(Some(path), &[&DEBUG, &FILE, &SHELL], tags)
+}
+
+fn load_files(files: &[(&str, &str)]) -> Result<Playbook, Vec<Error>> {
+    load(&folder(files).path().join("site.yml"), &TagFilter::default())
+}
+
+fn tasks(play: &Play) -> Vec<&Task> {
+    play.steps.iter().filter_map(|step| if let Step::Task(task) = step { Some(&**task) } else { None }).collect()
+}
+
+/// The messages that the plays print on one host.
+fn run(playbook: &Playbook) -> Vec<String> {
+    let inventory = load_inventory(fixture("site/inventory")).unwrap();
+    let variables = Variables::new(inventory, Some(playbook), Vars::new()).unwrap();
+    let mut messages = Vec::new();
+    for play in &playbook.plays {
+        let mut queued = BTreeSet::new();
+        for step in &play.steps {
+            let due: Vec<&Task> = match step {
+                Step::Task(task) => vec![task],
+                Step::FlushHandlers => {
+                    std::mem::take(&mut queued).into_iter().map(|i: usize| &*play.handlers[i]).collect()
+                }
+            };
+            for task in due {
+                let request =
+                    ScopeRequest { host: Some("k01"), play: Some(play), task: Some(task), ..Default::default() };
+                let scope = variables.scope(request);
+                let items = task.looping.as_ref().map_or(vec![().into()], |looping| scope.items(looping).unwrap());
+                for item in items.into_iter().filter(|_| scope.test(&task.when).unwrap()) {
+                    messages.push(to_text(
+                        &scope.with("item", Var::Final(item)).render(&task.args["msg"]).unwrap().unwrap(),
+                    ));
+                    let notified = task.notify.iter().map(|name| to_text(&scope.render(name).unwrap().unwrap()));
+                    queued.extend(notified.flat_map(|name| play.handlers_for(&name)));
+                }
+            }
+        }
+    }
+    messages
+}
+
+fn run_site(only: &[&str], skip: &[&str]) -> String {
+    let owned = |tags: &[&str]| tags.iter().map(|tag| tag.to_string()).collect();
+    run(&load(&fixture("site/site.yml"), &TagFilter { only: owned(only), skip: owned(skip) }).unwrap()).join(",")
+}
+
+#[test]
+fn a_site_runs_in_ansibles_order_with_its_variables() {
+    assert_eq!(
+        run_site(&[], &[]),
+        "pre app-default role False,base base-default base,app app-default role default,more import,\
+         app app-default role given,more import,block block 1,block block 2,block block 3,a=1,\
+         extra extra-default include,tagged,handler first,handler listener,handler second,handler twin 1,always"
+    );
+}
+
+#[test]
+fn tags_reach_into_imports_but_not_includes() {
+    let role = "base base-default base,app app-default role given,more import";
+    let end = "tagged,handler first,handler second,always";
+    assert_eq!(run_site(&["outer"], &[]), "always");
+    assert_eq!(run_site(&["outer", "inner", "again"], &[]), format!("{role},{end}"));
+    assert_eq!(run_site(&[], &["untagged"]), format!("{role},block block 1,block block 2,block block 3,{end}"));
+    let errors = load(&fixture("site/site.yml"), &TagFilter { only: vec!["agian".into()], skip: vec![] }).unwrap_err();
+    assert_eq!(errors[0].to_string(), "unknown tag `agian`\n  hint: did you mean `again`?");
+}
+
+#[test]
+fn arguments_come_in_every_form_however_the_file_was_saved() {
+    let text = r#"- hosts: all
+  become: yes
+  tasks:
+    - file: dest="/a b" mode={{ m | default('0644') }}
+    - ansible.builtin.shell: A=1  echo "x  y" chdir=/tmp | wc
+      become: no
+    - shell: ls
+      args: {chdir: /}
+"#;
+    for text in as_saved(text) {
+        let playbook = load_files(&[("site.yml", &text)]).unwrap();
+        let shown = tasks(&playbook.plays[0]).into_iter().map(|task| {
+            let args = task.args.iter().map(|(name, value)| format!("{name}<{}>", value.as_written().unwrap()));
+            format!("{} {}", args.collect::<String>(), task.become_.as_ref().unwrap().constant().unwrap())
+        });
+        assert_eq!(
+            shown.collect::<Vec<_>>(),
+            [
+                "path</a b>mode<{{ m | default('0644') }}> True",
+                "chdir</tmp>cmd<A=1  echo \"x  y\" | wc> False",
+                "chdir</>cmd<ls> True"
+            ]
+        );
+    }
+}
+
+#[test]
+fn every_mistake_is_listed_with_its_line() {
+    let text = "- hosts: all
+  strategy: free
+  roles: [ap]
+  tasks:
+    - debgu: {}
+    - file: {pth: /a}
+    - file: {mode: 1}
+    - debug: {}
+      wehn: x
+    - block: []
+      rescue: []
+    - debug: {msg: '{{ a | jion }}'}
+    - debug: {}
+      when: a ==
+    - meta: end_play
+    - include_tasks: '{{ os }}.yml'
+    - import_tasks: absent.yml
+    - debug: {}
+      notify: restrat
+  handlers:
+    - {name: restart, debug: {}}
+";
+    let errors = load_files(&[("site.yml", text), ("roles/app/tasks/main.yml", "")]).unwrap_err();
+    let expected = [
+        "2: the keyword `strategy` is not supported yet",
+        "3: unknown role `ap`\n  hint: did you mean `app`?",
+        "5: unknown module `debgu`\n  hint: did you mean `debug`?",
+        "6: unknown parameter `pth` for `file`\n  hint: did you mean `path`?",
+        "7: `file` needs the parameter `path`",
+        "9: unknown keyword `wehn` for a task\n  hint: did you mean `when`?",
+        "11: the keyword `rescue` is not supported yet",
+        "12: unknown filter `jion`\n  hint: did you mean `join`?",
+        "14: invalid template",
+        "15: `meta: end_play` is not supported yet",
+        "16: a template as the name in `file` is not supported yet",
+        "17: there is no file `absent.yml`",
+        "19: unknown handler `restrat`\n  hint: did you mean `restart`?",
+    ];
+    assert_eq!(errors.len(), expected.len(), "{errors:#?}");
+    for (error, expected) in errors.iter().zip(expected) {
+        assert!(error.to_string().contains(&format!("site.yml:{expected}")), "{error}");
+    }
+}
+
+#[test]
+fn imports_that_never_end_are_refused() {
+    let site = ("site.yml", "- {hosts: all, roles: [a]}");
+    for files in [
+        [site, ("roles/a/tasks/main.yml", "- import_tasks: main.yml\n- import_tasks: main.yml")],
+        [site, ("roles/a/meta/main.yml", "dependencies: [a, a]")],
+        [("site.yml", "- import_playbook: b.yml"), ("b.yml", "- import_playbook: site.yml")],
+    ] {
+        assert!(load_files(&files).unwrap_err()[0].cause.contains("nest more than 32 deep"));
+    }
+}
+
+#[test]
+fn an_include_is_refused_if_its_tasks_could_change_its_condition() {
+    let site = ("site.yml", "- {hosts: all, tasks: [{include_tasks: a.yml, when: x is undefined}]}");
+    assert_eq!(run(&load_files(&[site, ("a.yml", "- debug: msg=a\n- debug: msg=b")]).unwrap()), ["a", "b"]);
+    let errors = load_files(&[site, ("a.yml", "- {debug: msg=a, register: x}\n- debug: msg=b")]).unwrap_err();
+    assert!(errors[0].cause.contains("not supported yet"));
+}
+
+#[test]
+fn imported_playbooks_vars_files_and_templated_handlers_work() {
+    let inner = "- hosts: all
+  vars: {a: play, b: play}
+  vars_files: [[absent.yml, more.yml]]
+  tasks: [{debug: 'msg={{ a }},{{ b }}', notify: 'restart {{ a }}'}]
+  handlers: [{name: 'restart {{ a }}', debug: msg=restarted}]";
+    let site = "- {import_playbook: sub/inner.yml, vars: {a: import}}";
+    let playbook = load_files(&[("site.yml", site), ("sub/inner.yml", inner), ("sub/vars/more.yml", "b: file")]);
+    assert_eq!(run(&playbook.unwrap()), ["import,file", "restarted"]);
+}
+
+#[test]
+fn a_task_finds_its_roles_files_first_and_reads_them_once() {
+    let site = folder(&[
+        ("site.yml", "- {hosts: all, roles: [a]}"),
+        ("roles/a/tasks/main.yml", "- debug:"),
+        ("roles/a/templates/x", "role"),
+        ("templates/x", "play"),
+        ("y", "beside"),
+    ]);
+    let playbook = load(&site.path().join("site.yml"), &TagFilter::default()).unwrap();
+    let task = tasks(&playbook.plays[0])[0];
+    assert_eq!(&*task.read_file("templates", "x").unwrap().bytes, b"role");
+    assert_eq!(&*task.read_file("templates", "y").unwrap().bytes, b"beside");
+    fs::write(site.path().join("y"), "edited").unwrap();
+    assert_eq!(&*task.read_file("templates", "y").unwrap().bytes, b"beside");
+    assert!(task.read_file("files", "x").unwrap_err().hint.unwrap().contains("roles/a/files/x"));
+}
+
+#[test]
+fn yaml_that_is_ambiguous_or_too_large_is_refused() {
+    let bomb: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
+    let tower: String = (1..99).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+    for (text, expected) in [
+        ("a: 1\na: 2", "test.yml:2: the key `a` is already set on line 1"),
+        ("a: !vault x", "`!vault` is not supported yet"),
+        ("$ANSIBLE_VAULT;1.1;AES256\n00", "Vault are not supported yet"),
+        ("a: {{ b }}", "quote a value that starts with `{{`"),
+        ("a: 1\n---\nb: 2", "test.yml:2: a second YAML document"),
+        ("a: &a [*a]", "refers to a value around it"),
+        (&"- ".repeat(100_000), "nest more than 64 deep"),
+        (&format!("a0: &a0 x\n{tower}"), "nest more than 64 deep"),
+        (&format!("a0: &a0 x\n{bomb}"), "aliases expand to more than"),
+    ] {
+        let error = parse(text).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+proptest::proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_task_is_loaded_or_refused_with_a_place(
+        text in soup(&["shell: ", "file: ", "block:", "\n    ", "- ", "when: ", "'", "{{", "}}", "é", "=", "[", "&a ", "*a", "\\"]),
+    ) {
+        let errors = load_files(&[("site.yml", &format!("- hosts: all\n  tasks:\n  - {text}"))]).err();
+        proptest::prop_assert!(errors.iter().flatten().all(|error| error.location.is_some()));
+    }
+}

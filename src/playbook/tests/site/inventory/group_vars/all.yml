@@ -1,0 +1,2 @@
+beaten: all
+place: inventory

@@ -1,0 +1,2 @@
+address: "{{ inventory_hostname_short }}:9092"
+rack: group

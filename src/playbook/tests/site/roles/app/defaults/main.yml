@@ -1,0 +1,2 @@
+level: app-default
+param: default

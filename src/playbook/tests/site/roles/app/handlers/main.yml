@@ -1,0 +1,2 @@
+- name: first
+  debug: msg="handler first"

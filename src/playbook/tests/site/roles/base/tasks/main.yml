@@ -1,0 +1,1 @@
+- debug: msg="base {{ level }} {{ role_name }}"

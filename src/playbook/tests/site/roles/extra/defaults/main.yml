@@ -1,0 +1,1 @@
+private: extra-default

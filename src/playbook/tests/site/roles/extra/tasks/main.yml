@@ -1,0 +1,3 @@
+- debug: msg="extra {{ private }} {{ level }}"
+- debug: msg=tagged
+  tags: inner
