@@ -167,7 +167,9 @@ fn read_log_dirs(reply: &DescribeLogDirsResponse) -> Result<Vec<LogDir>> {
         for topic in &dir.topics {
             // A future replica is the copy of one that is moving here from another folder.
             let current = topic.partitions.iter().filter(|partition| !partition.is_future_key);
-            partitions.extend(current.map(|partition| (topic.name.to_string(), partition.partition_index)));
+            partitions.extend(current.map(|partition| {
+                (topic.name.to_string(), partition.partition_index, partition.partition_size.try_into().unwrap_or(0))
+            }));
         }
         partitions.sort();
         let usable_bytes = dir.usable_bytes.try_into().ok();

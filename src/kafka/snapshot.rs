@@ -113,7 +113,8 @@ pub struct LogDir {
     pub offline: bool,
     /// Known from Kafka 3.3 on.
     pub usable_bytes: Option<u64>,
-    pub partitions: Vec<(String, i32)>,
+    /// Topic, index and size in bytes.
+    pub partitions: Vec<(String, i32, u64)>,
 }
 
 /// What the login may do to the cluster resource. Without `describe`, Kafka reports none of the others.

@@ -1,7 +1,15 @@
 //! The data that every layer shares.
 
 mod error;
+mod event;
+mod outcome;
+mod plan;
 mod secret;
+mod words;
 
 pub use error::{Error, Failure, Location, Result, nearest};
+pub use event::{Event, Events};
+pub use outcome::{Applied, NodeStatus, STATUS_VERSION, Status};
+pub use plan::{Change, ChangeKind, Guard, HostPlan, PLAN_VERSION, Plan, Trip};
 pub use secret::Secret;
+pub use words::{count, some_of};

@@ -204,7 +204,7 @@ impl Layers {
     /// Strongest first.
     fn below_facts<'a>(&'a self) -> Result<impl Iterator<Item = &'a Vars>> {
         let Variables { inventory, group_files, .. } = &*self.variables;
-        let host = self.host.map(|host| Ok((host, self.variables.host_layers(host)?))).transpose()?;
+        let host = self.host.map(|host| self.variables.host_layers(host).map(|layers| (host, layers))).transpose()?;
         let of_inventory = host.into_iter().flat_map(move |(host, layers)| {
             // A later folder beats an earlier one whatever the group, except that `all` always comes last.
             let (all, others) = layers.groups.split_at(1);

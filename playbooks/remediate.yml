@@ -1,0 +1,11 @@
+# What `kmend plan` and `kmend apply` run when no playbook is named.
+- name: Tune Kafka's hosts
+  hosts: "{{ kmend_hosts }}"
+  become: true
+  gather_facts: false
+  roles:
+    - { role: kafka_limits, tags: [limits] }
+    - { role: kafka_sysctl, tags: [sysctl] }
+    - { role: kafka_jvm, tags: [jvm] }
+    - { role: kafka_properties, tags: [properties] }
+    - { role: kafka_roll, tags: [limits, jvm, properties, roll] }

@@ -1,0 +1,6 @@
+# What `kmend roll` runs.
+- name: Restart Kafka
+  hosts: "{{ kmend_hosts }}"
+  become: true
+  gather_facts: false
+  roles: [kafka_roll]

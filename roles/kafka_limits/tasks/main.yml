@@ -1,0 +1,3 @@
+- name: Raise the open file limit
+  kafka_limits:
+    nofile: "{{ kmend_nofile }}"

@@ -1,0 +1,82 @@
+//! The command line: one file for each command.
+
+mod apply;
+mod common;
+mod elect;
+mod hold;
+mod plan;
+mod roll;
+mod status;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::model::{Error, Failure};
+
+const EXIT_CODES: &str = "Exit codes:
+  0  done; `plan` exits 0 with or without changes
+  1  a task or a restart failed
+  2  bad usage or input; no host was changed
+  4  a host was unreachable, or its key or the login was refused
+  5  a guard, the gate or the lock said no";
+
+/// Tunes Apache Kafka hosts over SSH, and restarts brokers one safe step at a time.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Preview: the diffs, which brokers restart and why, and in what order
+    Plan(plan::Arguments),
+    /// Preview, ask, apply, restart brokers through the gate, and elect preferred leaders
+    Apply(apply::Arguments),
+    /// Restart the brokers that have a restart pending, then elect preferred leaders
+    Roll(roll::Arguments),
+    /// Move each partition's leadership to its preferred replica
+    Elect(elect::Arguments),
+    /// Show each node's role, rack, version, health, leaders and pending restart
+    Status(status::Arguments),
+    /// Keep every kmend run, from any laptop, off a host or the cluster
+    Hold(hold::Arguments),
+    /// Lift a hold
+    Release(hold::Release),
+}
+
+/// How a command that has printed its own result ended.
+type Ending = Result<Option<Failure>, Vec<Error>>;
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let run = async {
+        match command {
+            Command::Plan(arguments) => plan::run(arguments).await,
+            Command::Apply(arguments) => apply::run(arguments).await,
+            Command::Roll(arguments) => roll::run(arguments).await,
+            Command::Elect(arguments) => elect::run(arguments).await,
+            Command::Status(arguments) => status::run(arguments).await,
+            Command::Hold(arguments) => hold::hold(arguments).await,
+            Command::Release(arguments) => hold::release(arguments).await,
+        }
+    };
+    // Each host takes a socket and a few pipes, and some systems start with a limit of 256.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    let ending = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let ending = runtime.block_on(run);
+            runtime.shutdown_background();
+            ending
+        }
+        Err(error) => Err(Error::task(format!("cannot start: {error}")).into()),
+    };
+    let failure = ending.unwrap_or_else(|errors| {
+        crate::report::errors(&errors);
+        errors.first().map(|error| error.failure)
+    });
+    failure.map_or(ExitCode::SUCCESS, |failure| ExitCode::from(failure as u8))
+}

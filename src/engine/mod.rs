@@ -1,0 +1,19 @@
+//! Runs plays: first as a preview of the whole fleet, then, on the same reads, for real.
+
+mod apply;
+mod barrier;
+mod binding;
+mod cluster_commands;
+mod diff;
+mod driver;
+mod host_run;
+mod judge;
+mod perform;
+mod preview;
+mod program;
+mod site;
+mod status;
+mod step;
+
+pub use driver::Engine;
+pub use site::{Options, Site};

@@ -1,0 +1,276 @@
+//! Writes staged edits to a host: check, journal, write beside, rename.
+
+use std::fmt::Write;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::entry::{Attributes, Entry, Kind, join, parent};
+use super::ledger::Mark;
+use super::process::ProcessId;
+use super::remote::{Identity, PATIENCE, Remote};
+use super::staged::{Edit, State, Target};
+use crate::formats::sysctl;
+use crate::model::{Error, Result};
+use crate::ssh::{print_bytes, quote};
+
+const FUNCTIONS: &str = include_str!("commit.sh");
+const JOURNAL_VERSION: u32 = 1;
+const MOVED: i32 = 76;
+const HELD: i32 = 77;
+
+/// Who runs kmend, and when.
+#[derive(Clone, Debug)]
+pub struct RunStamp {
+    pub id: String,
+    pub by: String,
+    pub at: jiff::Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub struct Commit {
+    /// Who writes the marks.
+    pub admin: Identity,
+    pub edits: Vec<(Target, Edit)>,
+    /// Edits of later commits, whose targets must also be as they were reviewed.
+    pub later: Vec<(Target, Edit)>,
+    /// By unit. Each is written before any file takes its place.
+    pub marks: Vec<(String, Mark)>,
+    /// Processes that must still run, or the marks would name the wrong ones.
+    pub processes: Vec<ProcessId>,
+}
+
+impl Commit {
+    pub fn is_empty(&self) -> bool {
+        self.edits.is_empty() && self.later.is_empty() && self.marks.is_empty()
+    }
+
+    /// `number` tells this commit from the run's others on the host.
+    pub async fn write(mut self, remote: &Remote, run: &RunStamp, number: usize) -> Result<()> {
+        let mut parts: Vec<&[(Target, Edit)]> = self.edits.chunk_by(|a, b| a.1.identity == b.1.identity).collect();
+        if parts.first().is_none_or(|part| part[0].1.identity != self.admin) {
+            parts.insert(0, &[]);
+        }
+        let name = |part: usize| format!("{}-{number}.{part}", run.id);
+        for (_, mark) in &mut self.marks {
+            let own =
+                parts.iter().enumerate().filter(|(_, part)| part.iter().any(|(_, edit)| edit.identity == self.admin));
+            mark.journals.extend(own.map(|(part, _)| name(part)));
+        }
+        for (index, part) in parts.into_iter().enumerate() {
+            let mut script = Script::default();
+            if index == 0 {
+                script.checks.push(format!("! k_is_held || exit {HELD}"));
+                self.later
+                    .iter()
+                    .filter(|(_, edit)| edit.identity == self.admin)
+                    .for_each(|(to, edit)| script.expect(to, edit));
+                script
+                    .checks
+                    .extend(self.processes.iter().map(|process| format!("{} || k_moved Kafka", process.test())));
+                script.marks.extend(self.marks.iter().map(|(unit, mark)| mark.write_script(unit)));
+            }
+            for (target, edit) in part {
+                script.expect(target, edit);
+                script.add(target, edit)?;
+            }
+            let who = part.first().map_or(&self.admin, |(_, edit)| &edit.identity);
+            let output = remote.run_one(who, script.text(run, &name(index)), PATIENCE).await?;
+            if output.status == HELD {
+                let hold = remote.ledger(who).await?.holds.pop();
+                return Err(hold
+                    .map_or(Error::refused("this host is held"), |it| it.refusal(remote.name()))
+                    .on(remote.name()));
+            }
+            if output.status == MOVED {
+                let cause = format!("{} has changed since the preview", String::from_utf8_lossy(&output.stderr).trim());
+                return Err(Error::refused(cause).hint("run again to review a fresh plan").on(remote.name()));
+            }
+            remote.succeeded("write the changes, so the old files stay", output)?;
+        }
+        Ok(())
+    }
+}
+
+/// Shell commands, by the stage that they run in.
+#[derive(Default)]
+struct Script {
+    checks: Vec<String>,
+    saves: Vec<String>,
+    preparations: Vec<String>,
+    temporaries: Vec<String>,
+    to_sync: Vec<String>,
+    marks: Vec<String>,
+    finishes: Vec<String>,
+    /// In the order of the edits; `restore.sh` runs them backwards.
+    undos: Vec<String>,
+    manifest: Vec<serde_json::Value>,
+}
+
+impl Script {
+    fn expect(&mut self, target: &Target, edit: &Edit) {
+        let (name, test) = match (target, &edit.before) {
+            (Target::Path(path), State::Entry(entry)) => (path, test_for(path, entry)),
+            (Target::Kernel(key), State::Value(Some(value))) => (key, kernel_test(key, value)),
+            _ => return,
+        };
+        self.checks.push(format!("{test} || k_moved {}", quote(name)));
+    }
+
+    fn add(&mut self, target: &Target, edit: &Edit) -> Result<()> {
+        let (before, after) = (edit.before.value().unwrap_or_default(), edit.after.value().unwrap_or_default());
+        match (target, &edit.before, &edit.after) {
+            (Target::Path(path), State::Entry(before), State::Entry(after)) => {
+                self.add_path(path, before, after, edit.emptied)
+            }
+            (Target::Kernel(key), ..) => {
+                let path = quote(&sysctl::proc_path(key)?);
+                let refused = quote(&format!("the kernel refused {key}={after}"));
+                self.finishes
+                    .push(format!("printf '%s\\n' {} >{path} || ! printf '%s\\n' {refused} >&2", quote(after)));
+                self.undos.push(format!("printf '%s\\n' {} >{path}", quote(before)));
+                self.manifest.push(json!({ "kernel": key, "before": before, "after": after }));
+            }
+            (Target::Enabled(unit), ..) => {
+                let command = |state: &str| format!("systemctl -q {} -- {}", state.trim_end_matches('d'), quote(unit));
+                self.finishes.push(command(after));
+                self.undos.push(command(before));
+                self.manifest.push(json!({ "unit": unit, "before": before, "after": after }));
+            }
+            (Target::SystemdReload, ..) => self.finishes.push("systemctl daemon-reload".to_owned()),
+            _ => return Err(Error::task(format!("{target:?} is not known, so it cannot be written"))),
+        }
+        Ok(())
+    }
+
+    fn add_path(&mut self, path: &str, before: &Entry, after: &Entry, emptied: bool) {
+        let (at, slot) = (quote(path), self.manifest.len());
+        let describe = |entry: &Entry| {
+            let Attributes { mode, owner, group } = &entry.attributes;
+            let (uid, gid) = (owner.as_ref().map(|it| it.id), group.as_ref().map(|it| it.id));
+            let link = if let Kind::Link(to) = &entry.kind { Some(to) } else { None };
+            json!({ "is": entry.kind.noun(), "link": link, "sha256": sha256(entry), "mode": mode, "uid": uid, "gid": gid })
+        };
+        self.manifest.push(json!({ "path": path, "before": describe(before), "after": describe(after) }));
+        if !emptied && (&before.kind, &before.content) == (&after.kind, &after.content) {
+            self.finishes.extend(attribute_commands(&at, &before.attributes, after));
+            self.undos.extend(attribute_commands(&at, &after.attributes, before));
+            return;
+        }
+
+        // Beside its target, so that the rename is atomic and the SELinux label is the folder's.
+        let temporary = quote(&join(parent(path), &format!(".kmend-{:016x}", rand::random::<u64>())));
+        // A file that someone has edited since is theirs, and a restore leaves it.
+        let is_ours = test_for(path, after);
+        let remove = if after.kind == Kind::Directory { format!("rmdir -- {at}") } else { format!("rm -f -- {at}") };
+        match before.kind {
+            Kind::Absent => self.undos.push(format!("! {is_ours} || {remove}")),
+            Kind::Directory => {}
+            _ => {
+                self.saves.push(format!("cp -a -- {at} \"$k_journal/{slot}\""));
+                let put_back = format!("k_put_back \"$k_journal/{slot}\" {at} {temporary}");
+                let clear = if after.kind == Kind::Directory { format!("{remove} && ") } else { String::new() };
+                self.undos.push(format!("! {is_ours} || {{ {clear}{put_back}; }}"));
+            }
+        }
+        if after.kind == Kind::Absent {
+            self.finishes.push(format!("rm -rf -- {at}"));
+            return;
+        }
+        if emptied || after.kind == Kind::Directory && before.kind != Kind::Absent {
+            self.preparations.push(format!("rm -rf -- {at}"));
+        }
+        let mut has = Attributes::default();
+        match &after.kind {
+            Kind::Directory => {
+                self.preparations.push(format!("mkdir -- {at}"));
+                self.preparations.extend(attribute_commands(&at, &has, after));
+                return;
+            }
+            Kind::Link(to) => self.preparations.push(format!("ln -s -- {} {temporary}", quote(to))),
+            _ => {
+                // The copy carries the old file's owner, mode, ACL and label over.
+                if before.kind == Kind::File {
+                    self.preparations.push(format!("cp -a -- {at} {temporary}"));
+                    has = before.attributes.clone();
+                    // The new content must not be open to those whom only the old attributes let in.
+                    if has != after.attributes || has.mode.is_some_and(|mode| mode & 0o200 == 0) {
+                        self.preparations.push(format!("chmod 600 -- {temporary}"));
+                        has.mode = None;
+                    }
+                }
+                let umask = if after.attributes.mode.is_some() { "077" } else { "\"$k_umask\"" };
+                let print = print_bytes(after.content.as_deref().unwrap_or_default());
+                self.preparations.push(format!("umask {umask} && {{ {print}; }} >{temporary} && umask \"$k_umask\""));
+                self.to_sync.push(temporary.clone());
+            }
+        }
+        self.preparations.extend(attribute_commands(&temporary, &has, after));
+        self.finishes.push(format!("mv -fT -- {temporary} {at}"));
+        self.temporaries.push(temporary);
+    }
+
+    fn text(self, run: &RunStamp, name: &str) -> String {
+        let mut steps = Vec::new();
+        if !self.manifest.is_empty() {
+            let manifest = json!({ "version": JOURNAL_VERSION, "run": run.id, "by": run.by, "at": run.at.to_string(), "edits": self.manifest });
+            let undos: String = self.undos.iter().rev().map(|undo| format!("{undo} || k_status=1\n")).collect();
+            let restore = format!("{FUNCTIONS}\nk_journal=${{0%/*}} k_status=0\n{undos}exit $k_status\n");
+            steps.push("k_private \"$k_state\" && k_private \"$k_state/journal\" && mkdir \"$k_journal\"".to_owned());
+            steps.extend(self.saves);
+            for (file, text) in [("manifest.json", format!("{manifest}\n")), ("restore.sh", restore)] {
+                steps.push(format!("{{ {}; }} >\"$k_journal/{file}\"", print_bytes(text.as_bytes())));
+            }
+            steps.push("k_journaled=yes".to_owned());
+            steps.extend(self.preparations);
+            steps.extend((!self.to_sync.is_empty()).then(|| format!("sync {}", self.to_sync.join(" "))));
+        }
+        steps.extend(self.marks);
+        steps.extend(self.finishes);
+
+        // A lost connection must not end it halfway.
+        let mut text = format!(
+            "(\ntrap '' HUP PIPE\n{FUNCTIONS}\nk_journal=$k_state/journal/{name} k_journaled= k_umask=$(umask)\n"
+        );
+        let _ = writeln!(
+            text,
+            "k_abort() {{\nrm -f -- {}\n{{ [ -z \"$k_journaled\" ] || sh \"$k_journal/restore.sh\"; }} && rm -rf -- \"$k_journal\"\nexit 1\n}}",
+            self.temporaries.join(" ")
+        );
+        text.extend(self.checks.into_iter().map(|check| check + "\n"));
+        text.extend(steps.into_iter().map(|step| format!("{{ {step}; }} || k_abort\n")));
+        text + ")"
+    }
+}
+
+fn sha256(entry: &Entry) -> Option<String> {
+    entry.content.as_ref().map(|content| hex::encode(Sha256::digest(content)))
+}
+
+/// A shell test that `entry` stands at `path`.
+fn test_for(path: &str, entry: &Entry) -> String {
+    let at = quote(path);
+    match &entry.kind {
+        Kind::Absent => format!("k_is_absent {at}"),
+        Kind::File => format!("k_is_file {at} '{}'", sha256(entry).unwrap_or_default()),
+        Kind::Directory => format!("k_is_directory {at}"),
+        Kind::Link(to) => format!("k_is_link {at} {}", quote(to)),
+        Kind::Special => format!("[ -e {at} ]"),
+    }
+}
+
+fn kernel_test(key: &str, value: &str) -> String {
+    format!("[ \"$(head -n 1 {})\" = {} ]", quote(&sysctl::proc_path(key).unwrap_or_default()), quote(value))
+}
+
+/// Gives a path that has the attributes `has` those of `wanted`.
+fn attribute_commands(at: &str, has: &Attributes, wanted: &Entry) -> Vec<String> {
+    let Attributes { mode, owner, group } = &wanted.attributes;
+    let owner = owner.as_ref().filter(|_| *owner != has.owner).map(|owner| owner.id.to_string());
+    let group = group.as_ref().filter(|_| *group != has.group).map(|group| format!(":{}", group.id));
+    let who: String = owner.into_iter().chain(group).collect();
+    let chown = (!who.is_empty()).then(|| format!("chown -h {who} -- {at}"));
+    // A change of owner clears the set-id bits. Five digits make chmod clear them on a directory too.
+    let mode = mode.filter(|_| (*mode != has.mode || chown.is_some()) && !matches!(wanted.kind, Kind::Link(_)));
+    chown.into_iter().chain(mode.map(|mode| format!("chmod {mode:05o} -- {at}"))).collect()
+}

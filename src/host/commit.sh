@@ -1,0 +1,19 @@
+# shellcheck shell=sh
+# Tests and steps that a commit and its restore.sh share.
+
+k_is_absent() { ! [ -e "$1" ] && ! [ -L "$1" ]; }
+k_is_file() { [ -f "$1" ] && ! [ -L "$1" ] && { [ -z "$2" ] || [ "$(sha256sum <"$1")" = "$2  -" ]; }; }
+k_is_directory() { [ -d "$1" ] && ! [ -L "$1" ]; }
+k_is_link() { [ -L "$1" ] && [ "$(readlink -- "$1")" = "$2" ]; }
+
+# Copies the saved file $1 to $2, by way of $3 in the same folder, so that $2 is never half written.
+k_put_back() {
+  cp -a -- "$1" "$3" && mv -fT -- "$3" "$2" && return
+  rm -f -- "$3"
+  return 1
+}
+
+k_moved() {
+  printf '%s\n' "$1" >&2
+  exit 76
+}

@@ -1,0 +1,47 @@
+//! Hosts and their cluster: reading them in batches, the staged view over what was read, and writing to them.
+
+mod capacity;
+mod cluster;
+mod cluster_state;
+mod commit;
+mod entry;
+mod facts;
+mod files;
+mod fleet;
+mod jvm_flags;
+mod ledger;
+mod listeners;
+mod next_start;
+mod node;
+mod observed;
+mod process;
+mod record;
+mod remote;
+mod restart_job;
+mod staged;
+mod survey;
+mod unit;
+mod view;
+
+pub use capacity::Capacity;
+pub use cluster::{Cluster, Member};
+pub use cluster_state::{
+    ClusterState, ClusterStates, Configs, Ensemble, MIN_ISR, MinIsr, Snapshot, is_dynamic, partition_name, same_value,
+    value_from,
+};
+pub use commit::{Commit, RunStamp};
+pub use entry::{Attributes, Entry, Kind, Principal, file_name, is_within, join, parent};
+pub use files::NamedFile;
+pub use fleet::{Fleet, HostSetup};
+pub use jvm_flags::{Carriers, HEAP_VARIABLE, PERFORMANCE_VARIABLE, carriers, is_heap_flag};
+pub use ledger::{Hold, Job, Ledger, Mark, Phase};
+pub use listeners::listeners;
+pub use next_start::{NextStart, PropertyChange, without_effect};
+pub use node::{Hints, Node, Properties, list};
+pub use observed::{LARGEST_FILE, Observed, Read};
+pub use process::{Process, ProcessId, version_of_jar, words};
+pub use remote::{Identity, PATIENCE, Remote};
+pub use restart_job::{Maintenance, RestartJob};
+pub use staged::{DynamicKey, Edit, Memo, Staged, State, Target, digest};
+pub use unit::{UnitFiles, Variable, full_unit_name};
+pub use view::{Effects, Halt, View, Viewed, Want, all, attempt};

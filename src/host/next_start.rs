@@ -1,0 +1,236 @@
+//! How the process that would start now differs from the one that runs.
+
+use std::collections::BTreeSet;
+
+use super::cluster_state::{Configs, is_dynamic, same_value, value_from};
+use super::jvm_flags::FLAG_VARIABLES;
+use super::node::{Node, Properties};
+use super::process::{Process, words};
+use super::staged::{Edit, Memo, digest};
+use super::unit::UnitFiles;
+use super::view::{View, Viewed, attempt};
+use crate::formats::{jvm, secrets};
+use crate::kafka::{Source, Type};
+use crate::model::{Guard, Trip, some_of};
+
+/// Strongest first.
+const SYNONYMS: [&[&str]; 5] = [
+    &["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
+    &["log.roll.ms", "log.roll.hours"],
+    &["log.roll.jitter.ms", "log.roll.jitter.hours"],
+    &["log.flush.interval.ms", "log.flush.scheduler.interval.ms"],
+    &["log.dirs", "log.dir"],
+];
+
+/// Directives that a reload brings into force, or that are compared by their effect.
+const NO_RESTART_DIRECTIVES: [&str; 8] =
+    ["Environment", "UnsetEnvironment", "LimitNOFILE", "Timeout", "Restart", "ExecStop", "SuccessExit", "StartLimit"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PropertyChange {
+    pub key: String,
+    /// What the process runs with where Kafka tells, else what the file said.
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// A dynamic value beats it, so a restart would change nothing.
+    pub is_shadowed: bool,
+    /// Someone left it on disk; this run did not make it.
+    pub was_on_disk: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NextStart {
+    pub properties: Properties,
+    pub unit: UnitFiles,
+    pub changes: Vec<PropertyChange>,
+    /// Why a restart is owed, marks aside.
+    pub reasons: Vec<String>,
+    /// Whether staged edits alter what would start.
+    pub is_edited: bool,
+    /// Stands for all of this, in a [`Memo::Restarted`].
+    pub digest: String,
+}
+
+impl View<'_> {
+    pub fn next_start(&mut self, node: &Node) -> Viewed<NextStart> {
+        let (properties, unit) = (self.config_of(node), self.unit_files(&node.unit));
+        let (disk_unit, capacity) = (self.unstaged(|view| view.unit_files(&node.unit)), self.capacity());
+        let cluster = if node.process.is_some() { attempt(self.cluster(node))?.ok() } else { None };
+        let (properties, unit, disk_unit, capacity) = (properties?, unit?, disk_unit?, capacity?);
+        let running = cluster.as_ref().and_then(|cluster| cluster.configs.get(&node.id));
+        let changes = property_changes(&node.properties, &properties, running);
+        let whole =
+            |properties, unit: &UnitFiles| digest((properties, settings(unit), unit.open_files().map(|it| it.0)));
+        let digest = whole(&properties, &unit);
+        let is_edited = digest != whole(&node.properties, &disk_unit);
+
+        let mut reasons = Vec::new();
+        match (&node.process, self.memo(Memo::Restarted, &node.unit)?) {
+            (None, _) => {}
+            (_, Some(restarted)) if restarted == digest.to_string() => {}
+            (_, Some(_)) => reasons.push("its settings change again after the restart".to_owned()),
+            (Some(process), None) => {
+                if let Some(((soft, hard), _)) = unit.open_files() {
+                    let (now_soft, now_hard) = process.open_files;
+                    if now_soft < capacity.given(soft) || now_hard < capacity.given(hard) {
+                        reasons.push(format!("open files: {now_soft} -> {}", capacity.given(hard)));
+                    }
+                }
+                reasons.extend(unit_reasons(process, &disk_unit, &unit));
+                reasons.extend(changes.iter().filter(|change| !change.is_shadowed).map(PropertyChange::describe));
+            }
+        }
+        Ok(NextStart { properties, unit, changes, reasons, is_edited, digest: digest.to_string() })
+    }
+
+    /// Why the node owes a restart: what visibly differs, or else an open mark.
+    pub fn owed_restart(&mut self, node: &Node) -> Viewed<Vec<String>> {
+        let (next, ledger) = (self.next_start(node), self.ledger());
+        let (mut reasons, ledger) = (next?.reasons, ledger?);
+        if reasons.is_empty() && self.memo(Memo::Restarted, &node.unit)?.is_none() {
+            reasons.extend(ledger.open_mark(node).map(|mark| match mark.whole_roll {
+                true => "`roll --all` has not reached it yet".to_owned(),
+                false => "an earlier run changed its files and did not restart it".to_owned(),
+            }));
+        }
+        Ok(reasons)
+    }
+}
+
+impl PropertyChange {
+    pub fn dynamic(key: &str, edit: &Edit) -> Self {
+        let (from, to) = (edit.before.value().map(str::to_owned), edit.after.value().map(str::to_owned));
+        Self { key: key.to_owned(), from, to, is_shadowed: false, was_on_disk: false }
+    }
+
+    pub fn describe(&self) -> String {
+        let origin = if self.was_on_disk { " (already edited on disk)" } else { "" };
+        if secrets::is_secret_key(&self.key) {
+            return format!("{} changes{origin}", self.key);
+        }
+        let shown = |value: &Option<String>| value.as_deref().map_or("unset".to_owned(), secrets::mask);
+        format!("{}: {} -> {}{origin}", self.key, shown(&self.from), shown(&self.to))
+    }
+}
+
+/// Objects if a stronger synonym of `key` is set, in the file or dynamically.
+pub fn without_effect(key: &str, file: &Properties, running: Option<&Configs>) -> Option<Trip> {
+    let stronger = SYNONYMS.iter().find(|family| family.contains(&key))?.iter().take_while(|other| **other != key);
+    let is_set =
+        |other: &&&str| file.contains_key(**other) || running.and_then(|it| it.get(**other)).is_some_and(is_dynamic);
+    let winner = stronger.into_iter().find(is_set)?;
+    Some(Trip::new(Guard::NoEffect, format!("{key} does nothing while {winner} is set")))
+}
+
+fn property_changes(disk: &Properties, next: &Properties, running: Option<&Configs>) -> Vec<PropertyChange> {
+    let keys: BTreeSet<&String> =
+        disk.keys().chain(next.keys()).chain(running.into_iter().flat_map(Configs::keys)).collect();
+    let change = |key: &String| {
+        let (on_disk, to) = (disk.get(key), next.get(key));
+        // Kafka hides secrets and plugins' keys, expands `${...}`, and fills in each of the two ids from the other.
+        let is_opaque = to.is_some_and(|value| value.contains("${"))
+            || on_disk.is_some_and(|value| value.contains("${"))
+            || to.is_none() && ["broker.id", "node.id"].contains(&key.as_str());
+        let config = running.and_then(|running| running.get(key));
+        let (from, differs) = match config
+            .filter(|config| !config.sensitive && config.kind != Type::Unknown && !is_opaque)
+        {
+            None => (on_disk.map(String::as_str), on_disk != to),
+            Some(config) => {
+                let started_with = value_from(config, key, Source::Static);
+                let in_force = config.value.as_deref().filter(|_| !is_dynamic(config));
+                let matches =
+                    |to: &String| [started_with, in_force].iter().flatten().any(|it| same_value(&config.kind, it, to));
+                (in_force.or(started_with), to.map_or(started_with.is_some(), |to| !matches(to)))
+            }
+        };
+        differs.then(|| PropertyChange {
+            key: key.clone(),
+            from: from.map(str::to_owned),
+            to: to.cloned(),
+            is_shadowed: config.is_some_and(is_dynamic),
+            was_on_disk: on_disk == to,
+        })
+    };
+    keys.into_iter().filter_map(change).collect()
+}
+
+/// The variables and directives that only a new process takes up.
+fn settings(unit: &UnitFiles) -> BTreeSet<(&str, Vec<String>)> {
+    let variables = unit.environment.iter().map(|(name, variable)| (name.as_str(), words(&variable.value)));
+    let keys = unit.service.iter().map(|(key, _)| key.as_str());
+    let keys = keys.filter(|key| !NO_RESTART_DIRECTIVES.iter().any(|prefix| key.starts_with(prefix)));
+    let directives = keys.map(|key| (key, unit.values(key).iter().map(|line| line.value.clone()).collect()));
+    variables.chain(directives).collect()
+}
+
+fn unit_reasons(process: &Process, disk: &UnitFiles, next: &UnitFiles) -> Vec<String> {
+    let running = process.flags();
+    let mut reasons = Vec::new();
+    let mut explained = BTreeSet::new();
+    // Start scripts add to these variables, so the flags are looked for on the command line.
+    for name in FLAG_VARIABLES {
+        let Some(variable) = next.environment.get(name).filter(|variable| variable.is_literal) else { continue };
+        let mut missing = words(&variable.value);
+        missing.retain(|flag| {
+            !running.iter().any(|other| jvm::key(other) == jvm::key(flag) && jvm::same_value(other, flag))
+        });
+        if !missing.is_empty() {
+            reasons.push(format!("{name}: {}", secrets::mask(&some_of(&missing))));
+            explained.insert(name);
+        }
+    }
+    let (before, after) = (settings(disk), settings(next));
+    let edited: BTreeSet<&str> = before.symmetric_difference(&after).map(|(name, _)| *name).collect();
+    reasons.extend(edited.difference(&explained).map(|name| format!("{name} changes in its unit")));
+    reasons
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::properties::parse;
+    use crate::kafka::Config;
+
+    fn running(key: &str, kind: Type, sources: &[(&str, Source)]) -> (String, Config) {
+        let synonyms =
+            sources.iter().map(|(value, source)| (key.to_owned(), Some(value.to_string()), *source)).collect();
+        let (value, source) = (Some(sources[0].0.to_owned()), sources[0].1);
+        (key.to_owned(), Config { value, source, kind, read_only: false, sensitive: false, synonyms })
+    }
+
+    fn changes(disk: &str, next: &str) -> Vec<(String, bool)> {
+        let configs = Configs::from([
+            running("controlled.shutdown.enable", Type::Boolean, &[("true", Source::Default)]),
+            running("num.partitions", Type::Int, &[("3", Source::Static), ("1", Source::Default)]),
+            running("num.io.threads", Type::Int, &[("4", Source::DynamicBroker), ("8", Source::Default)]),
+        ]);
+        let (disk, next) = (parse(disk.as_bytes()).unwrap(), parse(next.as_bytes()).unwrap());
+        property_changes(&disk, &next, Some(&configs)).iter().map(|it| (it.describe(), it.is_shadowed)).collect()
+    }
+
+    #[test]
+    fn spelling_order_and_defaults_are_no_change() {
+        assert_eq!(changes("num.partitions=3", "controlled.shutdown.enable : TRUE\r\n# x\nnum.partitions = 03 "), []);
+    }
+
+    #[test]
+    fn the_running_value_counts_rather_than_the_file() {
+        let expected = [("num.partitions: 3 -> 6 (already edited on disk)".to_owned(), false)];
+        assert_eq!(changes("num.partitions=6", "num.partitions=6"), expected);
+        assert_eq!(changes("num.partitions=6", "num.partitions=3"), []);
+        assert_eq!(changes("num.partitions=3", ""), [("num.partitions: 3 -> unset".to_owned(), false)]);
+    }
+
+    #[test]
+    fn a_dynamic_value_shadows_the_file() {
+        let found = changes("num.partitions=3", "num.partitions=3\nnum.io.threads=14");
+        assert_eq!(found, [("num.io.threads: unset -> 14".to_owned(), true)]);
+    }
+
+    #[test]
+    fn a_secret_shows_as_changed_and_nothing_more() {
+        let found = changes("num.partitions=3\nssl.key.password=a", "num.partitions=3\nssl.key.password=b");
+        assert_eq!(found, [("ssl.key.password changes".to_owned(), false)]);
+    }
+}

@@ -1,0 +1,101 @@
+# shellcheck shell=sh
+# shellcheck disable=SC2154 # The job_* variables are set by the lines that kmend puts ahead of this file.
+# Restarts one Kafka unit. It runs under systemd-run, so it finishes even if the laptop is gone.
+# Its arguments are the broker's log folders.
+
+say() { printf '%s=%s\n' "$1" "$2" >>"$k_run/$job_unit.job"; }
+note_in_mark() { printf '%s=true\n' "$1" >>"$mark"; }
+
+stop_unit() {
+  if [ -n "$job_stop_timeout" ]; then
+    mkdir -p "${patience%/*}" && printf '[Service]\nTimeoutStopSec=%s\n' "$job_stop_timeout" >"$patience"
+  fi
+  systemctl daemon-reload
+  # Unlike a restart, a stop and a start leave the units that need Kafka stopped.
+  for dependant in $job_dependants; do
+    ! systemctl is-active -q "$dependant" || dependants="$dependants $dependant"
+  done
+  systemctl stop "$job_unit"
+  # Some units' stop returns before the process has gone.
+  tenths=0
+  while k_same_process "$job_pid" "$job_started"; do
+    tenths=$((tenths + 1))
+    [ "$tenths" -lt 9000 ] || kill -KILL "$job_pid"
+    sleep 0.1
+  done
+}
+
+is_listening() {
+  for port in $job_ports; do
+    grep -q -s ":$port 0*:0000 0A" /proc/net/tcp6 /proc/net/tcp || return 1
+  done
+}
+
+# Succeeds once the new process listens, and fails if it exits first. Slowness is no failure: it may be recovering.
+start_unit() {
+  systemctl reset-failed "$job_unit" 2>/dev/null
+  systemctl start "$job_unit" || return 1
+  main=$(systemctl show -p MainPID "$job_unit")
+  main=${main#*=}
+  say main "$main"
+  while if [ "$main" = 0 ]; then systemctl is-active -q "$job_unit"; else [ -d "/proc/$main" ]; fi; do
+    ! is_listening || return 0
+    sleep 0.1
+  done
+  return 1
+}
+
+roll_back() {
+  say failed_at "$(date +%s)"
+  say phase restoring
+  stop_unit
+  for journal in $job_journals; do
+    [ ! -f "$k_state/journal/$journal/restore.sh" ] || sh "$k_state/journal/$journal/restore.sh"
+  done
+  systemctl daemon-reload
+  job_ports=$job_old_ports
+  if start_unit; then result=restored; else result=failed; fi
+  rm -f "$mark"
+}
+
+restart() {
+  note_in_mark stopped
+  if k_same_process "$job_pid" "$job_started"; then
+    stop_unit
+    # Kafka deletes this file as it starts, so now is the only time to look.
+    for folder; do [ -f "$folder/.kafka_cleanshutdown" ] || note_in_mark unclean; done
+  fi
+  if [ -n "$job_exec" ]; then
+    say phase executing
+    if ! printf '%s\n' "$job_exec" | sh /dev/fd/3 3<&0 </dev/null; then
+      note_in_mark exec_failed
+      job_reboot=''
+    fi
+  fi
+  if [ -n "$job_reboot" ]; then
+    say phase rebooting
+    sync "$mark"
+    systemctl reboot && exit
+  fi
+  say phase starting
+  if start_unit; then result=listening; else roll_back; fi
+}
+
+mark=$k_state/marks/$job_unit
+patience=/run/systemd/system/$job_unit.d/zzzz-kmend-stop.conf
+dependants=''
+say job $$
+case $job_kind in
+restart) restart "$@" ;;
+roll_back) roll_back ;;
+stop) stop_unit && dependants='' result=stopped ;;
+esac
+# shellcheck disable=SC2086 # A list of unit names.
+[ -z "$dependants" ] || systemctl start --no-block $dependants
+if [ -f "$patience" ]; then
+  rm -f "$patience"
+  rmdir "${patience%/*}" 2>/dev/null
+  systemctl daemon-reload
+fi
+say phase "$result"
+rm -f "$0"

@@ -1,0 +1,186 @@
+//! Edits that tasks have made to the view of a host and that no commit has written yet.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::entry::{Entry, Kind, is_within};
+use super::remote::Identity;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Target {
+    /// By resolved path. The order puts a folder ahead of what it holds.
+    Path(String),
+    Kernel(String),
+    SystemdReload,
+    /// Whether a unit starts at boot.
+    Enabled(String),
+    Dynamic(DynamicKey),
+    /// Something that later tasks must know about a unit. Never written.
+    Memo(Memo, String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct DynamicKey {
+    pub cluster: String,
+    /// `None` is the default for all brokers.
+    pub broker: Option<i32>,
+    pub key: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Memo {
+    /// Whether it runs, after a start or stop that a preview only pretended.
+    Active,
+    /// A digest of what it was started with, after a restart that a preview only pretended.
+    Restarted,
+    /// A task stopped Kafka. If a start follows before any barrier, the two are one restart.
+    StopAsked,
+    /// The JVM flags that its next process must show.
+    ExpectedFlags,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Entry(Entry),
+    Value(Option<String>),
+    /// Known after apply.
+    Unknown,
+}
+
+impl State {
+    /// One digest for each thing that can change on its own: the content, the mode, the owner and the group.
+    pub fn digests(&self, target: &Target) -> [u64; 4] {
+        match self {
+            Self::Entry(Entry { kind, attributes, content }) => [
+                digest((target, 0, kind, content)),
+                digest((target, 1, attributes.mode)),
+                digest((target, 2, attributes.owner.as_ref().map(|owner| owner.id))),
+                digest((target, 3, attributes.group.as_ref().map(|group| group.id))),
+            ],
+            Self::Value(value) => [digest((target, value)); 4],
+            Self::Unknown => [digest(target); 4],
+        }
+    }
+
+    pub fn entry(&self) -> Option<&Entry> {
+        match self {
+            Self::Entry(entry) => Some(entry),
+            _ => None,
+        }
+    }
+
+    pub fn value(&self) -> Option<&str> {
+        match self {
+            Self::Value(value) => value.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+/// Good for comparisons within one run.
+pub fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub before: State,
+    pub after: State,
+    /// Who writes it.
+    pub identity: Identity,
+    /// The content must not be shown (`no_log`, `diff: false`).
+    pub hidden: bool,
+    /// A directory stood here and was removed, whatever stands here now.
+    pub emptied: bool,
+}
+
+impl Edit {
+    pub fn is_change(&self) -> bool {
+        self.emptied || self.before != self.after
+    }
+
+    /// Whether nothing that the host has below this path is still there.
+    pub(super) fn hides_children(&self) -> bool {
+        let is_directory = |state: &State| state.entry().is_some_and(|entry| entry.kind == Kind::Directory);
+        self.emptied || !is_directory(&self.before) || !is_directory(&self.after)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Staged(BTreeMap<Target, Edit>);
+
+impl Staged {
+    pub fn get(&self, target: &Target) -> Option<&Edit> {
+        self.0.get(target)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Target, &Edit)> {
+        self.0.iter()
+    }
+
+    /// The edits that leave something other than they found.
+    pub fn changes(&self) -> impl Iterator<Item = (&Target, &Edit)> {
+        self.iter().filter(|(target, edit)| edit.is_change() && !matches!(target, Target::Memo(..)))
+    }
+
+    /// The changes that a commit writes to the host.
+    pub fn writes(&self) -> impl Iterator<Item = (&Target, &Edit)> {
+        self.changes().filter(|(target, _)| !matches!(target, Target::Dynamic(_)))
+    }
+
+    /// Adds a later edit. The target keeps its first `before`.
+    pub fn add(&mut self, target: Target, mut edit: Edit) {
+        if let (Target::Path(path), true) = (&target, edit.emptied) {
+            self.0.retain(|other, _| !matches!(other, Target::Path(child) if child != path && is_within(child, path)));
+        }
+        if let Some(mut earlier) = self.0.remove(&target) {
+            if let (State::Entry(first), State::Entry(between)) = (&mut earlier.before, &edit.before)
+                && first.kind == Kind::File
+                && first.content.is_none()
+            {
+                // A large file is read only once an edit needs its bytes.
+                first.content.clone_from(&between.content);
+            }
+            let was_directory = earlier.before.entry().is_some_and(|entry| entry.kind == Kind::Directory);
+            edit.emptied = was_directory && (edit.emptied || earlier.emptied);
+            edit.hidden |= earlier.hidden;
+            edit.before = earlier.before;
+        }
+        self.0.insert(target, edit);
+    }
+
+    pub fn extend(&mut self, later: Self) {
+        for (target, edit) in later.0 {
+            self.add(target, edit);
+        }
+    }
+
+    pub fn edits_mut(&mut self) -> impl Iterator<Item = (&Target, &mut Edit)> {
+        self.0.iter_mut()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Target) -> bool) {
+        self.0.retain(|target, _| keep(target));
+    }
+
+    pub fn memos(&self, memo: Memo) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().filter_map(move |(target, edit)| match target {
+            Target::Memo(kind, unit) if *kind == memo => Some((unit.as_str(), edit.after.value()?)),
+            _ => None,
+        })
+    }
+
+    /// The staged paths directly inside `folder`.
+    pub(super) fn children<'a>(&'a self, folder: &str) -> impl Iterator<Item = &'a str> {
+        let prefix = format!("{folder}/");
+        self.0
+            .range(Target::Path(prefix.clone())..)
+            .map_while(move |(target, _)| match target {
+                Target::Path(path) => path.strip_prefix(&prefix),
+                _ => None,
+            })
+            .filter(|name| !name.contains('/'))
+    }
+}

@@ -1,0 +1,261 @@
+//! Takes a snapshot of a cluster, trusting nothing that may be stale.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::{join_all, try_join_all};
+
+use super::cluster::{Cluster, promptly};
+use super::cluster_state::{ClusterState, Configs, Ensemble, MIN_ISR, MinIsr, Snapshot};
+use super::listeners::split_address;
+use crate::kafka::{Metadata, Partition, Quorum, Resource, Source, ZooKeeperMode, zookeeper_mode};
+use crate::model::{Error, Failure, Result};
+
+/// Kafka's own `controller.quorum.fetch.timeout.ms`: a voter further behind than this starts an election.
+const VOTER_LAG_MS: i64 = 2000;
+/// A live voter fetches at least twice a second.
+const VOTER_SILENCE: Duration = Duration::from_millis(1200);
+
+type Answers = BTreeMap<i32, Result<Configs>>;
+
+impl Cluster {
+    /// A snapshot with the whole running configuration of every node.
+    pub async fn state(&self) -> Result<ClusterState> {
+        let controllers = self.members.values().filter(|member| !member.node.is_broker()).map(|member| member.node.id);
+        let (surveyed, controllers) = tokio::join!(self.survey(&[], None), self.ask_configs(controllers, None));
+        let (snapshot, brokers) = surveyed?;
+        let witness = snapshot.witnesses.first().copied().unwrap_or_default();
+        let has_eligible_leader_replicas =
+            self.ask(witness, async |client| Ok(client.has_eligible_leader_replicas())).await?;
+        let configs = brokers.into_iter().chain(controllers).filter_map(|(id, configs)| Some((id, configs.ok()?)));
+        Ok(ClusterState { snapshot, configs: configs.collect(), has_eligible_leader_replicas })
+    }
+
+    /// The brokers in `involved` are witnesses if they answer, along with one other.
+    pub async fn snapshot(&self, involved: &[i32]) -> Result<Snapshot> {
+        Ok(self.survey(involved, Some(&[MIN_ISR])).await?.0)
+    }
+
+    async fn survey(&self, involved: &[i32], keys: Option<&[&str]>) -> Result<(Snapshot, Answers)> {
+        let members = self.members.values().filter(|member| member.node.is_broker()).map(|member| member.node.id);
+        let known: BTreeSet<i32> = members.chain(self.advertised.lock().await.keys().copied()).collect();
+        let mut answers = self.ask_configs(known.iter().copied(), keys).await;
+        let (mut asked, others): (Vec<i32>, Vec<i32>) = answering(&answers).partition(|id| involved.contains(id));
+        let others = others.into_iter().take(if asked.is_empty() { 2 } else { 1 });
+        // The first witness is asked the most, so it should be one that stays up.
+        asked.splice(..0, others);
+        let Some(&first) = asked.first() else { return Err(why_none_answers(answers)) };
+
+        let views = try_join_all(asked.iter().map(|&id| self.metadata_from(id)));
+        let (views, quorum) = tokio::try_join!(views, self.quorum(first))?;
+        let metadata = merged(views);
+        self.advertised.lock().await.extend(metadata.brokers.iter().map(|broker| (broker.id, broker.clone())));
+        let listed = metadata.brokers.iter().map(|broker| broker.id);
+        let replicas = metadata.partitions.iter().flat_map(|partition| partition.replicas.iter().copied());
+        let mut snapshot = Snapshot {
+            brokers: listed.clone().chain(replicas).collect(),
+            voters: quorum.iter().flat_map(|quorum| &quorum.voters).map(|voter| voter.id).collect(),
+            witnesses: asked.into_iter().collect(),
+            active_controller: quorum.as_ref().map_or(Some(metadata.controller).filter(|id| *id >= 0), |q| q.leader),
+            ..Snapshot::default()
+        };
+        answers.extend(self.ask_configs(listed.filter(|id| !known.contains(id)), keys).await);
+        snapshot.answering = answering(&answers).collect();
+        snapshot.partitions = metadata.partitions;
+
+        let (min_isr, reassigning, (replica_bytes, hidden_topics), sound_voters, ensemble) = tokio::try_join!(
+            self.min_isr(first, &snapshot.partitions, &answers),
+            promptly(self.ask(snapshot.admin_broker(), async |client| client.reassignments().await)),
+            self.disks(first, &snapshot),
+            self.sound_voters(first, quorum.as_ref(), &snapshot),
+            self.ensemble(),
+        )?;
+        let reassigning = reassigning.into_iter().collect();
+        Ok((
+            Snapshot { min_isr, reassigning, replica_bytes, hidden_topics, sound_voters, ensemble, ..snapshot },
+            answers,
+        ))
+    }
+
+    async fn ask_configs(&self, nodes: impl Iterator<Item = i32>, keys: Option<&[&str]>) -> Answers {
+        let ask = async |id| {
+            let configs = promptly(self.ask(id, async |client| client.configs(&[Resource::Broker(id)], keys).await));
+            (id, configs.await.map(|mut configs| configs.pop().flatten().unwrap_or_default()))
+        };
+        join_all(nodes.map(ask)).await.into_iter().collect()
+    }
+
+    async fn metadata_from(&self, id: i32) -> Result<Metadata> {
+        let metadata = self.ask(id, async |client| client.metadata().await).await?;
+        // A broker that has just started under ZooKeeper knows nothing, and so reports nothing wrong.
+        if metadata.brokers.iter().all(|broker| broker.id != id) {
+            return Err(Error::task("it does not list itself among the brokers yet").on(&self.name_of(id)));
+        }
+        if metadata.cluster_id != self.id {
+            let cause = format!("it answers for cluster {}, but its data belongs to {}", metadata.cluster_id, self.id);
+            return Err(Error::refused(cause).on(&self.name_of(id)));
+        }
+        Ok(metadata)
+    }
+
+    async fn quorum(&self, broker: i32) -> Result<Option<Quorum>> {
+        promptly(
+            self.ask(broker, async |client| if client.is_kraft() { client.quorum().await.map(Some) } else { Ok(None) }),
+        )
+        .await
+    }
+
+    /// A voter that has just died still looks caught up. One that is no broker must be seen to fetch again.
+    async fn sound_voters(&self, broker: i32, first: Option<&Quorum>, snapshot: &Snapshot) -> Result<BTreeSet<i32>> {
+        let Some(first) = first else { return Ok(BTreeSet::new()) };
+        let fetched = |quorum: &Quorum, id| quorum.voters.iter().find(|voter| voter.id == id)?.last_fetch_ms;
+        let (began, mut latest) = (Instant::now(), first.clone());
+        loop {
+            let is_alive = |id: &i32| match snapshot.brokers.contains(id) {
+                true => snapshot.answering.contains(id),
+                false => latest.leader == Some(*id) || fetched(&latest, *id) > fetched(first, *id),
+            };
+            let caught_up = caught_up(&latest);
+            let is_settled = caught_up.iter().all(|id| snapshot.brokers.contains(id) || is_alive(id));
+            if is_settled || began.elapsed() > VOTER_SILENCE {
+                return Ok(caught_up.into_iter().filter(is_alive).collect());
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            latest = self.quorum(broker).await?.unwrap_or(latest);
+        }
+    }
+
+    /// A topic's leader enforces its own broker's value, so while the brokers differ the highest counts.
+    async fn min_isr(
+        &self,
+        broker: i32,
+        partitions: &[Partition],
+        answers: &Answers,
+    ) -> Result<HashMap<Arc<str>, MinIsr>> {
+        let number = |configs: &Configs| configs.get(MIN_ISR)?.value.as_ref()?.parse::<usize>().ok();
+        let highest = answers.values().flatten().filter_map(number).max().unwrap_or(1);
+        let topics: BTreeSet<&Arc<str>> = partitions.iter().map(|partition| &partition.topic).collect();
+        let configs = self.topic_configs(broker, topics.iter().map(|topic| &***topic)).await?;
+        let min_isr = |configs: Configs| {
+            let is_inherited = configs.get(MIN_ISR)?.source != Source::Topic;
+            Some(MinIsr { value: number(&configs)?.max(if is_inherited { highest } else { 1 }), is_inherited })
+        };
+        Ok(topics
+            .into_iter()
+            .zip(configs)
+            .filter_map(|(topic, configs)| Some((topic.clone(), min_isr(configs?)?)))
+            .collect())
+    }
+
+    async fn topic_configs(&self, broker: i32, topics: impl Iterator<Item = &str>) -> Result<Vec<Option<Configs>>> {
+        let resources: Vec<Resource> = topics.map(|topic| Resource::Topic(topic.to_owned())).collect();
+        if resources.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.ask(broker, async |client| client.configs(&resources, Some(&[MIN_ISR])).await).await
+    }
+
+    /// Metadata silently leaves out the topics that a login may not see; the list of a broker's replicas does not.
+    async fn disks(
+        &self,
+        broker: i32,
+        snapshot: &Snapshot,
+    ) -> Result<(HashMap<(i32, String, i32), u64>, BTreeSet<String>)> {
+        let mut replica_bytes = HashMap::new();
+        let asked = snapshot.witnesses.iter().map(|&id| self.ask(id, async |client| client.log_dirs().await));
+        for (&id, dirs) in snapshot.witnesses.iter().zip(try_join_all(asked).await?) {
+            let replicas = dirs.into_iter().flat_map(|dir| dir.partitions);
+            replica_bytes.extend(replicas.map(|(topic, index, bytes)| ((id, topic, index), bytes)));
+        }
+        let seen: BTreeSet<&str> = snapshot.partitions.iter().map(|partition| &*partition.topic).collect();
+        let unseen: BTreeSet<&str> =
+            replica_bytes.keys().map(|(_, topic, _)| &**topic).filter(|t| !seen.contains(t)).collect();
+        // Folders of deleted topics linger on disk. Asking by name tells them from topics that are denied.
+        let hidden = match self.topic_configs(broker, unseen.iter().copied()).await {
+            Ok(configs) => unseen.iter().zip(configs).filter_map(|(topic, it)| it.map(|_| topic.to_string())).collect(),
+            Err(error) if error.failure == Failure::Refused => {
+                let cause = format!("ACLs hide topics from this login, so the gate cannot see them: {}", error.cause);
+                return Err(Error::refused(cause).hint("grant it Describe and DescribeConfigs on all topics"));
+            }
+            Err(error) => return Err(error),
+        };
+        Ok((replica_bytes, hidden))
+    }
+
+    async fn ensemble(&self) -> Result<Option<Ensemble>> {
+        let Some(node) = self.members.values().map(|member| &member.node).find(|node| !node.is_kraft()) else {
+            return Ok(None);
+        };
+        // A port that speaks only TLS takes no four-letter words. Then the brokers' own sessions are the evidence.
+        if node.properties.get("zookeeper.ssl.client.enable").is_some_and(|on| on.eq_ignore_ascii_case("true")) {
+            return Ok(None);
+        }
+        let connect = node.properties.get("zookeeper.connect").map_or("", String::as_str);
+        let servers = connect.split('/').next().unwrap_or_default().split(',').map(str::trim);
+        let ask = async |server: &str| {
+            let (host, port) = split_address(server).unwrap_or((server, 2181));
+            let mode = promptly(async { zookeeper_mode(self.tunnel(host, port).await?).await }).await;
+            (server.to_owned(), mode.is_ok_and(|mode| mode != ZooKeeperMode::NotServing))
+        };
+        let mut ensemble = Ensemble::default();
+        for (server, is_serving) in join_all(servers.map(ask)).await {
+            if is_serving { &mut ensemble.serving } else { &mut ensemble.silent }.push(server);
+        }
+        Ok(Some(ensemble))
+    }
+}
+
+fn answering(answers: &Answers) -> impl Iterator<Item = i32> {
+    answers.iter().filter(|(_, answer)| answer.is_ok()).map(|(id, _)| *id)
+}
+
+fn why_none_answers(answers: Answers) -> Error {
+    let error = answers.into_values().filter_map(Result::err).max_by_key(|error| error.failure == Failure::Refused);
+    match error {
+        Some(error) if error.failure == Failure::Refused => error,
+        Some(error) => Error {
+            cause: format!("no broker of the cluster answers: {}", error.cause),
+            failure: Failure::Task,
+            ..error
+        },
+        None => {
+            Error::task("no broker of the cluster is among the hosts").hint("put its brokers in the group `brokers`")
+        }
+    }
+}
+
+fn caught_up(quorum: &Quorum) -> BTreeSet<i32> {
+    let leader = quorum.voters.iter().find(|voter| Some(voter.id) == quorum.leader);
+    let Some(now) = leader.and_then(|leader| leader.last_caught_up_ms) else {
+        // Before 3.3 the quorum reports offsets only.
+        let level = quorum.voters.iter().filter(|voter| leader.is_some() && voter.end_offset >= quorum.high_watermark);
+        return level.map(|voter| voter.id).collect();
+    };
+    let recent = |at: i64| now.saturating_sub(at) < VOTER_LAG_MS;
+    quorum.voters.iter().filter(|voter| voter.last_caught_up_ms.is_some_and(recent)).map(|voter| voter.id).collect()
+}
+
+/// Where witnesses disagree, the worse account counts.
+fn merged(views: Vec<Metadata>) -> Metadata {
+    let mut views = views.into_iter();
+    let mut whole = views.next().unwrap_or(Metadata {
+        cluster_id: String::new(),
+        controller: -1,
+        brokers: vec![],
+        partitions: vec![],
+    });
+    let key = |partition: &Partition| (partition.topic.clone(), partition.index);
+    let mut partitions: BTreeMap<_, _> =
+        whole.partitions.drain(..).map(|partition| (key(&partition), partition)).collect();
+    for view in views {
+        whole.brokers.extend(view.brokers);
+        for other in view.partitions {
+            let partition = partitions.entry(key(&other)).or_insert_with(|| other.clone());
+            partition.isr.retain(|id| other.isr.contains(id));
+            partition.offline.extend(other.offline);
+            partition.leader = other.leader.and(partition.leader);
+        }
+    }
+    Metadata { partitions: partitions.into_values().collect(), ..whole }
+}

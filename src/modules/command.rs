@@ -1,0 +1,149 @@
+//! `command` and `shell`: run something that kmend cannot see into.
+
+use super::{Action, Args, Command, Module, Outcome, optional, spec};
+use crate::host::{Kind, View, Viewed, join};
+use crate::model::Error;
+use crate::playbook::{ModuleSpec, Param, to_text};
+use crate::ssh::{Output, print_bytes, quote};
+
+const CMD: Param = optional("cmd", "The command; usually written straight after the module's name.");
+const CHDIR: Param = optional("chdir", "The folder to run in.");
+const CREATES: Param = optional("creates", "Do nothing if this path or glob exists.");
+const REMOVES: Param = optional("removes", "Do nothing unless this path or glob exists.");
+const STDIN: Param = optional("stdin", "Its standard input.");
+const STDIN_NEWLINE: Param = optional("stdin_add_newline", "True by default.");
+const STRIP: Param = optional("strip_empty_ends", "True by default: drop newlines from the end of its output.");
+
+pub static COMMAND: Module = Module {
+    spec: ModuleSpec {
+        free_form: Some("cmd"),
+        ..spec(
+            "command",
+            &[
+                CMD,
+                optional("argv", "The command as a list of words."),
+                CHDIR,
+                CREATES,
+                REMOVES,
+                STDIN,
+                STDIN_NEWLINE,
+                STRIP,
+            ],
+        )
+    },
+    run: command,
+    target: None,
+};
+
+pub static SHELL: Module = Module {
+    spec: ModuleSpec {
+        free_form: Some("cmd"),
+        ..spec(
+            "shell",
+            &[CMD, optional("executable", "By default /bin/sh."), CHDIR, CREATES, REMOVES, STDIN, STDIN_NEWLINE],
+        )
+    },
+    run: shell,
+    target: None,
+};
+
+fn command(args: &Args, view: &mut View) -> Viewed<Outcome> {
+    run(args, view, |feed| {
+        let (text, words) = match args.text("cmd")? {
+            Some(text) => {
+                // A `#` starts no comment here.
+                let words = shlex::split(&text.replace('#', "\0"))
+                    .ok_or_else(|| Error::input("the command has an open quote"))?;
+                (text, words.iter().map(|word| word.replace('\0', "#")).collect())
+            }
+            None => args.list("argv").map(|words| (words.join(" "), words))?,
+        };
+        if words.is_empty() {
+            return Err(Error::input("command needs a command to run").into());
+        }
+        let words: Vec<String> = words.iter().map(|word| quote(word)).collect();
+        Ok((text, format!("{feed}exec {}", words.join(" "))))
+    })
+}
+
+fn shell(args: &Args, view: &mut View) -> Viewed<Outcome> {
+    run(args, view, |feed| {
+        let text = args.required("cmd")?;
+        let executable = quote(&args.text("executable")?.unwrap_or("/bin/sh".to_owned()));
+        // Through a pipe rather than `-c`, so that the text stays out of the process list.
+        let script = format!(
+            "{{ {}; }} | {{ {feed}exec {executable} /dev/fd/3; }} 3<&0 </dev/null",
+            print_bytes(text.as_bytes())
+        );
+        Ok((text, script))
+    })
+}
+
+/// `build` gets the shell text that feeds standard input, and gives the command as written and as shell text.
+fn run(args: &Args, view: &mut View, build: impl FnOnce(&str) -> Viewed<(String, String)>) -> Viewed<Outcome> {
+    let folder = args.text("chdir")?;
+    for (param, runs_if) in [("creates", false), ("removes", true)] {
+        let Some(path) = args.text(param)? else { continue };
+        if exists(view, &folder.as_ref().map_or(path.clone(), |folder| join(folder, &path)))? != runs_if {
+            let said = format!("skipped, since {path} {}", if runs_if { "does not exist" } else { "exists" });
+            let output = Output { status: 0, stdout: said.into(), stderr: Vec::new() };
+            return Ok(Outcome { fields: command_fields(&output, true), ..Outcome::default() });
+        }
+    }
+    let newline = if args.flag("stdin_add_newline", true)? { "\n" } else { "" };
+    let feed = args.text("stdin")?.map(|input| format!("{{ {}; }} | ", print_bytes((input + newline).as_bytes())));
+    let (text, script) = build(&feed.unwrap_or_default())?;
+    let mut steps = environment(args)?;
+    steps.extend(folder.map(|folder| match folder.strip_prefix("~/") {
+        Some(below) => format!("cd ~/{}", quote(below)),
+        None => format!("cd -- {}", quote(&folder)),
+    }));
+    steps.push(script);
+    let script = format!("k_isolated {}", quote(&steps.join(" && ")));
+    Ok(Outcome::acting(Action::Command(Command {
+        text,
+        script,
+        strips_newlines: args.flag("strip_empty_ends", true)?,
+    })))
+}
+
+fn environment(args: &Args) -> Viewed<Vec<String>> {
+    let mut exports = Vec::new();
+    for template in &args.task.environment {
+        let Some(map) = args.scope.render(template)? else { continue };
+        for key in map.try_iter().into_iter().flatten() {
+            let (name, value) =
+                (to_text(&key), map.get_item(&key).map_err(|_| Error::input("`environment` must be a map"))?);
+            if name.is_empty()
+                || name.starts_with(char::is_numeric)
+                || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            {
+                return Err(Error::input(format!("`{name}` cannot name an environment variable")).into());
+            }
+            exports.push(format!("export {name}={}", quote(&to_text(&value))));
+        }
+    }
+    Ok(exports)
+}
+
+fn exists(view: &mut View, path: &str) -> Viewed<bool> {
+    if !path.contains(['*', '?', '[']) {
+        return Ok(view.kind(path)? != Kind::Absent);
+    }
+    // Unquoted so that it globs; the empty IFS keeps it one word.
+    let probe = format!("(IFS=; k_glob={}; set -- $k_glob; [ -e \"$1\" ])", quote(path));
+    Ok(view.probe(probe)?.status == 0)
+}
+
+/// What `register` holds after a command.
+pub fn command_fields(output: &Output, strips_newlines: bool) -> serde_json::Map<String, serde_json::Value> {
+    let mut fields = serde_json::Map::new();
+    fields.insert("rc".to_owned(), output.status.into());
+    for (name, bytes) in [("stdout", &output.stdout), ("stderr", &output.stderr)] {
+        let text = String::from_utf8_lossy(bytes);
+        let text = if strips_newlines { text.trim_end_matches(['\r', '\n']) } else { &text };
+        fields.insert(name.to_owned(), text.into());
+        fields.insert(format!("{name}_lines"), text.lines().collect());
+    }
+    fields
+}

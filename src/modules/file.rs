@@ -1,0 +1,126 @@
+//! `file`: directories, links, attributes and removal.
+
+use super::attributes::{GROUP, MODE, OWNER, Wanted};
+use super::{Action, Args, Command, Module, Outcome, aliased, optional, required, spec};
+use crate::host::{Attributes, Entry, Kind, Principal, View, Viewed, join, parent};
+use crate::model::Error;
+use crate::ssh::quote;
+
+pub static MODULE: Module = Module {
+    spec: spec(
+        "file",
+        &[
+            aliased(required("path", "The path to act on."), &["dest", "name"]),
+            optional("state", "`file`, `directory`, `link`, `touch` or `absent`. By default, what is there."),
+            optional("src", "What a link points to."),
+            optional("force", "Make a link even if its target is missing, or a file is in its place."),
+            optional("follow", "If false, attributes go to a link itself."),
+            optional("recurse", "Give the attributes to everything in the directory too."),
+            optional("modification_time", "`preserve` keeps `touch` from changing an existing file."),
+            optional("access_time", "`preserve`, likewise."),
+            OWNER,
+            GROUP,
+            MODE,
+        ],
+    ),
+    run,
+    target: Some(|args| args.required("path")),
+};
+
+fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
+    let path = args.required("path")?;
+    let state = args.choice("state", &["file", "directory", "link", "touch", "absent"])?;
+    if state == Some("absent") {
+        let resolved = view.resolve_folder(&path)?;
+        if resolved == "/" {
+            return Err(Error::input(format!("`{path}` is the root directory")).hint("is a variable empty?").into());
+        }
+        view.put(&resolved, Entry::default())?;
+        return Ok(Outcome::default().with("path", path).with("state", "absent"));
+    }
+    let (kind, wanted) = (view.kind(&path), Wanted::from(args, view));
+    let (kind, wanted, recurse) = (kind?, wanted?, args.flag("recurse", false)?);
+    let state = state.unwrap_or(if recurse || kind == Kind::Directory { "directory" } else { "file" });
+    if recurse && state != "directory" {
+        return Err(Error::input("`recurse` needs `state: directory`").into());
+    }
+    let mut command = None;
+    match (state, &kind) {
+        ("directory", _) => {
+            for made in view.make_directories(&path)? {
+                wanted.apply(view, &made)?;
+            }
+            if recurse {
+                command = descend(view, &path, &wanted)?;
+            }
+        }
+        ("link", _) => link(args, view, &path)?,
+        ("touch", Kind::Absent) => drop(view.write(&path, b"")?),
+        ("touch", _) => {
+            let is_kept = |time| args.choice(time, &["preserve", "now"]).map(|choice| choice == Some("preserve"));
+            let options = [("-m", is_kept("modification_time")?), ("-a", is_kept("access_time")?)];
+            let options: Vec<_> = options.iter().filter(|(_, is_kept)| !is_kept).map(|(option, _)| *option).collect();
+            command = (!options.is_empty()).then(|| format!("touch {} -- {}", options.join(" "), quote(&path)));
+        }
+        (_, Kind::Absent | Kind::Directory) => {
+            let error = Error::task(format!("{path} is {}, not a file", kind.noun()));
+            return Err(error.hint("`state: touch` makes a file, and `state: directory` a directory").into());
+        }
+        _ => {}
+    }
+    let resolved = if args.flag("follow", true)? { view.resolve(&path)? } else { view.resolve_folder(&path)? };
+    // A forced link may point at nothing.
+    if view.entry(&resolved)?.kind != Kind::Absent {
+        wanted.apply(view, &resolved)?;
+    }
+    let action = command.map(|text| Action::Command(Command { script: text.clone(), text, strips_newlines: true }));
+    Ok(action.map_or_else(Outcome::default, Outcome::acting).with("path", path).with("state", state))
+}
+
+fn link(args: &Args, view: &mut View, path: &str) -> Viewed<()> {
+    let (to, force) = (args.required("src")?, args.flag("force", false)?);
+    let resolved = view.resolve_folder(path)?;
+    let refuse = |cause: String| Err(Error::task(cause).hint("`force: true` makes the link all the same").into());
+    if !force && view.kind(&join(parent(&resolved), &to))? == Kind::Absent {
+        return refuse(format!("{path} would point to {to}, which does not exist"));
+    }
+    match view.entry(&resolved)?.kind {
+        Kind::Link(now) if now == to => return Ok(()),
+        Kind::Absent | Kind::Link(_) => {}
+        kind if !force => return refuse(format!("{path} is {}", kind.noun())),
+        Kind::Directory if !view.probe_text(format!("ls -A -- {}", quote(&resolved)))?.is_empty() => {
+            return Err(Error::task(format!("{path} is a directory that is not empty")).hint("remove it first").into());
+        }
+        _ => {}
+    }
+    view.put(&resolved, Entry::new(Kind::Link(to)))
+}
+
+/// A data directory can hold a million files, so its tree is summed up on the host and changed by a command.
+fn descend(view: &mut View, path: &str, wanted: &Wanted) -> Viewed<Option<String>> {
+    let resolved = view.resolve(path)?;
+    for staged in view.staged_below(&resolved) {
+        wanted.apply(view, &staged)?;
+    }
+    let at = quote(&resolved);
+    let kinds =
+        view.probe_text(format!("find {at} -mindepth 1 ! -type l -exec stat -c '%a %u %g %F' {{}} + | sort -u"))?;
+    let differs = |line: &str| {
+        let fields: Vec<&str> = line.splitn(4, ' ').collect();
+        let principal = |index: usize| Some(Principal { id: fields.get(index)?.parse().ok()?, name: String::new() });
+        let attributes =
+            Attributes { mode: u32::from_str_radix(fields[0], 8).ok(), owner: principal(1), group: principal(2) };
+        let kind = if line.ends_with("directory") { Kind::Directory } else { Kind::File };
+        let entry = Entry { kind, attributes, content: None };
+        wanted.over(&entry) != entry.attributes
+    };
+    let commands = [
+        wanted.owner.as_ref().map(|owner| format!("chown -hR {} -- {at}", quote(&owner.name))),
+        wanted.group.as_ref().map(|group| format!("chgrp -hR {} -- {at}", quote(&group.name))),
+        wanted.mode.as_ref().map(|mode| match u32::from_str_radix(mode, 8) {
+            Ok(bits) => format!("chmod -R {bits:05o} -- {at}"),
+            Err(_) => format!("chmod -R -- {} {at}", quote(mode)),
+        }),
+    ];
+    Ok(kinds.lines().any(differs).then(|| commands.into_iter().flatten().collect::<Vec<_>>().join(" && ")))
+}

@@ -1,0 +1,90 @@
+//! `kafka_limits`: a floor under the open file limit, for Kafka's unit and for its user's logins.
+
+use super::kafka_unit::{HEADER, OWN_FILE, account_of, edit_unit};
+use super::lines::Lines;
+use super::{Args, Module, Outcome, optional, spec};
+use crate::formats::{limits, unit};
+use crate::host::{Capacity, NamedFile, Node, View, Viewed};
+use crate::model::Error;
+
+pub static MODULE: Module = Module {
+    spec: spec("kafka_limits", &[optional("nofile", "The least that the soft and hard limits may be.")]),
+    run,
+    target: None,
+};
+
+const LIMITS_FOLDER: &str = "/etc/security/limits.d";
+
+fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
+    let Some(wanted) = args.number::<u64>("nofile")? else { return Ok(Outcome::default()) };
+    let (nodes, capacity, _) = (view.chosen_nodes(), view.capacity(), pam_files(view));
+    let (nodes, capacity) = (nodes?, capacity?);
+    let floor = wanted.min(capacity.open_files);
+    for node in &nodes {
+        if floor < wanted {
+            view.note(format!("this host caps open files at {floor}, so that is the limit rather than {wanted}"));
+        }
+        let (unit, logins) = (raise_unit(view, node, floor, &capacity), raise_logins(view, node, floor, &capacity));
+        unit.and(logins)?;
+    }
+    Ok(Outcome::default())
+}
+
+/// A service opens no PAM session, so only this limit reaches the broker.
+fn raise_unit(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -> Viewed<()> {
+    let files = view.unit_files(&node.unit)?;
+    let declared = files.open_files();
+    if declared.is_some_and(|((soft, _), _)| soft >= floor) {
+        return Ok(());
+    }
+    // The JVM lifts its soft limit to the hard one, so writing the bare floor could lower it.
+    let hard = declared.map_or(capacity.default_open_files, |((_, hard), _)| capacity.given(hard));
+    let limit = floor.max(hard).max(node.process.as_ref().map_or(0, |process| process.open_files.1));
+    edit_unit(view, &node.unit, declared.map(|(_, at)| at), |old| {
+        unit::set(old, "Service", "LimitNOFILE", &limit.to_string())
+    })
+}
+
+fn pam_files(view: &mut View) -> Viewed<Vec<NamedFile>> {
+    let (main, others) = (view.read_all(["/etc/security/limits.conf".to_owned()]), view.drop_ins(&[LIMITS_FOLDER]));
+    Ok([main?, others?].concat())
+}
+
+fn raise_logins(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -> Viewed<()> {
+    let account = account_of(view, node)?;
+    let account = limits::Account { name: &account.name, uid: account.uid, groups: &account.groups };
+    let winner = |view: &mut View, kind| -> Viewed<Option<limits::Winner>> {
+        let files = pam_files(view)?;
+        let files: Vec<(&str, &[u8])> = files.iter().map(|(path, content)| (path.as_str(), &**content)).collect();
+        if let Some((file, line)) = limits::exemption(&files, &account) {
+            return Ok(Some(limits::Winner { value: u64::MAX, file, line, by_user_name: false }));
+        }
+        let (soft, hard) = limits::effective(&files, &account, "nofile");
+        Ok(if kind == "soft" { soft } else { hard })
+    };
+    for (kind, default) in [("soft", 0), ("hard", capacity.default_open_files)] {
+        match winner(view, kind)? {
+            Some(now) if now.value >= floor => continue,
+            Some(now) if now.by_user_name => view.edit(&now.file, |old| limits::set_value(old, now.line, floor))?,
+            // A line for a group or for everyone is not Kafka's alone, and a line by name outranks it.
+            now => {
+                let rule = format!(
+                    "{} {kind} nofile {}",
+                    account.name,
+                    if now.is_none() { floor.max(default) } else { floor }
+                );
+                view.edit(&format!("{LIMITS_FOLDER}/{OWN_FILE}"), |old| {
+                    let mut lines = Lines::new(if old.is_empty() { HEADER } else { old });
+                    lines.insert(lines.len(), &rule);
+                    lines.bytes()
+                })?;
+            }
+        }
+        if let Some(still) = winner(view, kind)?.filter(|now| now.value < floor) {
+            let cause =
+                format!("{}:{} keeps {}'s {kind} limit at {}", still.file, still.line, account.name, still.value);
+            return Err(Error::task(cause).hint("raise or remove that line").into());
+        }
+    }
+    Ok(())
+}

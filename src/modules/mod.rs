@@ -1,0 +1,129 @@
+//! One file per module. A module is a pure function from its arguments and the staged view to edits of that view,
+//! and never learns whether this is a preview.
+
+mod action;
+mod args;
+mod assert;
+mod attributes;
+mod command;
+mod copy;
+mod debug;
+mod file;
+mod kafka_facts;
+mod kafka_jvm;
+mod kafka_limits;
+mod kafka_properties;
+mod kafka_roll;
+mod kafka_sysctl;
+mod kafka_unit;
+mod lineinfile;
+mod lines;
+mod pam_limits;
+mod set_fact;
+mod sysctl;
+mod systemd;
+mod template;
+mod wait_for;
+
+pub use action::{Action, Command, Condition, Restart, Verb, Wait};
+pub use args::{Args, number, strings};
+pub use command::command_fields;
+
+use crate::host::{View, Viewed};
+use crate::playbook::{ModuleSpec, Param, Var};
+
+pub struct Module {
+    pub spec: ModuleSpec,
+    pub run: fn(&Args, &mut View) -> Viewed<Outcome>,
+    /// The path that it edits, which is "known after apply" if any of its other arguments is.
+    pub target: Option<fn(&Args) -> Viewed<String>>,
+}
+
+static MODULES: [&Module; 20] = [
+    &assert::MODULE,
+    &command::COMMAND,
+    &command::SHELL,
+    &copy::MODULE,
+    &debug::MODULE,
+    &file::MODULE,
+    &kafka_facts::MODULE,
+    &kafka_jvm::MODULE,
+    &kafka_limits::MODULE,
+    &kafka_properties::MODULE,
+    &kafka_roll::MODULE,
+    &kafka_sysctl::MODULE,
+    &lineinfile::MODULE,
+    &pam_limits::MODULE,
+    &set_fact::MODULE,
+    &sysctl::MODULE,
+    &systemd::SERVICE,
+    &systemd::SYSTEMD,
+    &template::MODULE,
+    &wait_for::MODULE,
+];
+
+pub fn specs() -> Vec<&'static ModuleSpec> {
+    MODULES.iter().map(|module| &module.spec).collect()
+}
+
+pub fn find(spec: &ModuleSpec) -> Option<&'static Module> {
+    MODULES.iter().copied().find(|module| module.spec.name == spec.name)
+}
+
+/// Whether a task of this module can restart Kafka.
+pub fn manages_units(spec: &ModuleSpec) -> bool {
+    [&systemd::SYSTEMD, &systemd::SERVICE, &kafka_roll::MODULE].iter().any(|module| module.spec.name == spec.name)
+}
+
+/// Whether a module only looks at things and sets variables.
+pub fn only_looks(spec: &ModuleSpec) -> bool {
+    [&assert::MODULE, &debug::MODULE, &kafka_facts::MODULE, &set_fact::MODULE]
+        .iter()
+        .any(|it| it.spec.name == spec.name)
+}
+
+/// The variable that a module sets, other than those that its arguments name.
+pub fn variable_of(spec: &ModuleSpec) -> Option<&'static str> {
+    (spec.name == kafka_facts::MODULE.spec.name).then_some(kafka_facts::VARIABLE)
+}
+
+/// What a module has to say beyond its edits of the view.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// For a change that no edit shows.
+    pub changed: bool,
+    pub failure: Option<String>,
+    /// For `register`.
+    pub fields: serde_json::Map<String, serde_json::Value>,
+    pub variables: Vec<(String, Var)>,
+    /// Text to show the user.
+    pub message: Option<String>,
+    pub action: Option<Action>,
+}
+
+impl Outcome {
+    fn acting(action: Action) -> Self {
+        Self { changed: true, action: Some(action), ..Self::default() }
+    }
+
+    pub fn with(mut self, field: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.fields.insert(field.to_owned(), value.into());
+        self
+    }
+}
+
+const fn spec(name: &'static str, params: &'static [Param]) -> ModuleSpec {
+    ModuleSpec { name, aliases: &[], params, free_form: None, any_params: false }
+}
+
+const fn optional(name: &'static str, about: &'static str) -> Param {
+    Param { name, aliases: &[], required: false, about }
+}
+
+const fn required(name: &'static str, about: &'static str) -> Param {
+    Param { name, aliases: &[], required: true, about }
+}
+
+const fn aliased(param: Param, aliases: &'static [&'static str]) -> Param {
+    Param { aliases, ..param }
+}

@@ -1,0 +1,112 @@
+//! Events and results as text for people or as JSON. The only layer that prints.
+
+mod plan;
+mod progress;
+mod results;
+
+use std::io::Write;
+
+pub use progress::Progress;
+use serde::Serialize;
+
+use crate::formats::secrets;
+use crate::model::{Applied, Error, PLAN_VERSION, Plan, Status};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Results go to standard output; errors and everything else go to standard error.
+#[derive(Clone, Copy)]
+pub struct Report(pub Format);
+
+impl Report {
+    pub fn plan(self, plan: &Plan) {
+        self.result(plan, || plan::text(plan));
+        errors(plan.errors.iter().chain(&plan.holds));
+    }
+
+    /// Shows the plan that an apply is about to make. With JSON, standard output is kept for the one result.
+    pub fn proposal(self, plan: &Plan) {
+        match self.0 {
+            Format::Text => self.plan(plan),
+            Format::Json => {
+                let _ = std::io::stderr().write_all(console::strip_ansi_codes(&plan::text(plan)).as_bytes());
+                errors(plan.errors.iter().chain(&plan.holds));
+            }
+        }
+    }
+
+    pub fn applied(self, plan: Option<&Plan>, applied: &Applied, summary: impl FnOnce() -> String) {
+        self.result(&serde_json::json!({ "version": PLAN_VERSION, "plan": plan, "applied": applied }), summary);
+        errors(&applied.errors);
+    }
+
+    pub fn status(self, status: &Status) {
+        self.result(status, || results::status_table(status));
+        errors(&status.errors);
+    }
+
+    fn result(self, data: &impl Serialize, text: impl FnOnce() -> String) {
+        let output = match self.0 {
+            Format::Text => text(),
+            Format::Json => {
+                let mut json = serde_json::to_value(data).unwrap_or_default();
+                mask_errors(&mut json);
+                format!("{json:#}\n")
+            }
+        };
+        // A closed pipe is the reader's choice, not a failure.
+        let _ = std::io::stdout().write_all(output.as_bytes());
+    }
+}
+
+pub use results::summary;
+
+/// Errors quote what hosts and commands said.
+fn mask_errors(json: &mut serde_json::Value) {
+    for (key, value) in json.as_object_mut().into_iter().flatten() {
+        match value.as_array_mut() {
+            Some(errors) if key == "errors" => {
+                errors.iter_mut().for_each(|it| *it = secrets::mask(it.as_str().unwrap_or_default()).into())
+            }
+            _ => mask_errors(value),
+        }
+    }
+}
+
+/// Prints errors; those that differ only in their host are told once.
+pub fn errors<'a>(errors: impl IntoIterator<Item = &'a Error>) {
+    let mut by_text: indexmap::IndexMap<String, Vec<&str>> = indexmap::IndexMap::new();
+    for error in errors {
+        by_text.entry(Error { host: None, ..error.clone() }.to_string()).or_default().extend(error.host.as_deref());
+    }
+    for (text, hosts) in by_text {
+        let hosts = if hosts.is_empty() { String::new() } else { format!("{}: ", hosts.join(", ")) };
+        let label = console::style("error:").red().bold().for_stderr();
+        let _ = writeln!(std::io::stderr(), "{label} {}", plain(&secrets::mask(&(hosts + &text))));
+    }
+}
+
+/// Text from users and hosts stays text: it cannot move the cursor or reorder what is shown.
+pub fn plain(text: &str) -> String {
+    let is_active = |c: char| {
+        c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_active(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn control_characters_are_shown_rather_than_obeyed() {
+        assert_eq!(super::plain("a\x1b[2Kb\r\n\té\u{202e}"), "a\\u{1b}[2Kb\\r\n\té\\u{202e}");
+    }
+}

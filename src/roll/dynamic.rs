@@ -1,0 +1,85 @@
+//! Changes dynamic broker configs: once, after the last wave, with full ISRs, and with proof.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::patience::Patience;
+use super::roller::{Roller, Settings};
+use crate::guards::judge_properties;
+use crate::host::{Cluster, ClusterState, DynamicKey, Edit, PropertyChange, same_value, value_from};
+use crate::kafka::{Resource, Source};
+use crate::model::{Error, Result};
+
+pub type DynamicChanges = BTreeMap<DynamicKey, Edit>;
+
+async fn alter(
+    cluster: &Cluster,
+    state: &ClusterState,
+    key: &DynamicKey,
+    edit: &Edit,
+    validate_only: bool,
+) -> Result<()> {
+    let resource = key.broker.map_or(Resource::ClusterDefaults, Resource::Broker);
+    let changes = [(key.key.clone(), edit.after.value().map(str::to_owned))];
+    let broker = key.broker.unwrap_or(state.snapshot.admin_broker());
+    cluster.ask(broker, async |client| client.alter_configs(&resource, &changes, validate_only).await).await
+}
+
+/// Has Kafka check a change without making it.
+pub async fn validate(cluster: &Cluster, state: &ClusterState, key: &DynamicKey, edit: &Edit) -> Result<()> {
+    alter(cluster, state, key, edit, true).await
+}
+
+/// Whether every broker concerned reports `value` at the key's level.
+fn all_report(state: &ClusterState, key: &DynamicKey, value: Option<&str>) -> bool {
+    let source = if key.broker.is_some() { Source::DynamicBroker } else { Source::DynamicCluster };
+    let mut brokers =
+        state.snapshot.answering.iter().filter(|id| key.broker.is_none_or(|only| only == **id)).peekable();
+    let reports = |id: &i32| {
+        let config = state.configs.get(id)?.get(&key.key)?;
+        Some(same_value(&config.kind, value_from(config, &key.key, source)?, value?))
+    };
+    brokers.peek().is_some() && brokers.all(|id| reports(id) == Some(true))
+}
+
+impl Roller {
+    pub async fn change_dynamic(
+        &mut self,
+        cluster: &Cluster,
+        key: &DynamicKey,
+        edit: &Edit,
+        settings: &Settings,
+    ) -> Result<()> {
+        // A write of the min ISR clears the cluster's record of eligible leaders, which only full ISRs can afford.
+        self.pass_gate(cluster, &BTreeSet::new(), settings).await?;
+        let hosts: Vec<String> = key.broker.map(|id| cluster.name_of(id)).into_iter().collect();
+        self.obey_holds(cluster, hosts.iter().map(String::as_str)).await?;
+        let (state, change) = (cluster.state().await?, PropertyChange::dynamic(&key.key, edit));
+        if all_report(&state, key, edit.after.value()) {
+            return Ok(());
+        }
+        if !all_report(&state, key, edit.before.value()) {
+            let error = Error::refused(format!("the dynamic value of {} has changed since the preview", key.key));
+            return Err(error.hint("run again to review a fresh plan"));
+        }
+        let node = key.broker.unwrap_or(state.snapshot.admin_broker());
+        let (trips, _) = judge_properties(std::slice::from_ref(&change), &BTreeMap::new(), node, &state);
+        if let Some(trip) = trips.into_iter().find(|trip| !settings.waivers.allow(trip)) {
+            return Err(trip.into());
+        }
+        alter(cluster, &state, key, edit, false).await?;
+        self.applied.dynamic_configs += 1;
+        let mut patience = Patience::new(settings.rejoin_timeout);
+        while !cluster.state().await.is_ok_and(|state| all_report(&state, key, edit.after.value())) {
+            if patience.is_spent() {
+                return Err(
+                    Error::task(format!("not every broker has taken up the new {}", key.key)).hint("see their logs")
+                );
+            }
+            self.events.waiting("cluster", format!("waiting for the brokers to take up {}", key.key));
+            patience.pause().await;
+        }
+        self.events.done(hosts.first().map_or("cluster", String::as_str), format!("dynamic {}", change.describe()));
+        self.events.idle("cluster");
+        Ok(())
+    }
+}

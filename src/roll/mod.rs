@@ -1,0 +1,22 @@
+//! Restarts nodes one safe step at a time. The gate, the wave planner and the proof are pure; the rest drives them.
+
+mod dynamic;
+mod elect;
+mod gate;
+mod lock;
+mod patience;
+mod proof;
+mod restart;
+mod roller;
+#[cfg(test)]
+mod simulation;
+mod watch;
+mod waves;
+
+pub use dynamic::{DynamicChanges, validate};
+pub use elect::misplaced;
+pub use gate::{Verdict, gate, never};
+pub use patience::Interrupt;
+pub use restart::Subject;
+pub use roller::{Hooks, Roller, Settings};
+pub use waves::{Turn, forecast};

@@ -1,0 +1,74 @@
+//! How long to go on waiting: until nothing has improved for a while, or the admin says stop.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::model::{Error, Result};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// An idle JVM reads and writes a little all the time; recovery and replication move far more.
+const REAL_WORK_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Default)]
+pub struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    /// Returns whether it had been asked for before.
+    pub fn request(&self) -> bool {
+        self.0.swap(true, Ordering::Relaxed)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match self.0.load(Ordering::Relaxed) {
+            true => Err(Error::task("interrupted").hint("the same command finishes the job")),
+            false => Ok(()),
+        }
+    }
+}
+
+pub struct Patience {
+    pub limit: Duration,
+    last_progress: Instant,
+    last_pause: Instant,
+    nearest: usize,
+    most_bytes: u64,
+    work_done: Option<u64>,
+}
+
+impl Patience {
+    pub fn new(limit: Duration) -> Self {
+        let now = Instant::now();
+        Self { limit, last_progress: now, last_pause: now, nearest: usize::MAX, most_bytes: 0, work_done: None }
+    }
+
+    pub fn progress(&mut self) {
+        self.last_progress = Instant::now();
+    }
+
+    /// Only a new best is progress, so that flapping cannot keep a wait alive.
+    pub fn distance(&mut self, distance: usize, bytes: u64) {
+        if distance < self.nearest || distance == self.nearest && bytes > self.most_bytes {
+            (self.nearest, self.most_bytes) = (distance, bytes);
+            self.progress();
+        }
+    }
+
+    /// Takes the count of bytes that a process has read and written so far.
+    pub fn work(&mut self, bytes: u64) {
+        if bytes.abs_diff(*self.work_done.get_or_insert(bytes)) >= REAL_WORK_BYTES {
+            self.work_done = Some(bytes);
+            self.progress();
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.last_progress.elapsed() >= self.limit
+    }
+
+    /// Rests as long as the last look took, so that a large cluster is not kept busy by being asked.
+    pub async fn pause(&mut self) {
+        tokio::time::sleep(self.last_pause.elapsed().clamp(SHORTEST_PAUSE, Duration::from_secs(2))).await;
+        self.last_pause = Instant::now();
+    }
+}

@@ -1,0 +1,123 @@
+//! Looks at a node's process and its restart job, on its host.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::patience::Patience;
+use super::roller::Roller;
+use crate::host::{Cluster, Job, Member, Node, PATIENCE, Phase, Remote};
+use crate::model::{Error, Failure, Result};
+use crate::ssh::quote;
+
+/// A host that is shutting down may never answer.
+const WHILE_REBOOTING: Duration = Duration::from_secs(10);
+const LOG_LINES: usize = 12;
+
+pub enum JobEnd {
+    Done(Job),
+    /// The new process lives, does not listen, and does no work.
+    Stalled(Job),
+    /// The host has booted again, and this is the new connection.
+    Rebooted(Arc<Remote>),
+}
+
+pub fn member_of<'a>(cluster: &'a Cluster, node: &Node) -> Result<&'a Member> {
+    cluster.members.get(&node.id).ok_or_else(|| Error::task("it is not a known node of its cluster").on(&node.host))
+}
+
+pub async fn is_alive(cluster: &Cluster, node: &Node) -> Result<bool> {
+    let (member, Some(process)) = (member_of(cluster, node)?, &node.process) else { return Ok(false) };
+    Ok(member.remote.run_one(&member.admin, process.id.test(), PATIENCE).await?.status == 0)
+}
+
+/// The bytes that a process has read and written.
+pub async fn work_done(member: &Member, pid: Option<u32>) -> Result<u64> {
+    let Some(pid) = pid else { return Ok(0) };
+    let output = member.remote.run_one(&member.admin, format!("k_print /proc/{pid}/io"), PATIENCE).await?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.lines().filter_map(|line| line.split_once(": ")?.1.parse::<u64>().ok()).fold(0, u64::saturating_add))
+}
+
+impl Roller {
+    pub(super) async fn follow_job(&self, member: &Member, may_reboot: bool, timeout: Duration) -> Result<JobEnd> {
+        let Member { node, remote, admin } = member;
+        let (mut patience, mut last_phase) = (Patience::new(timeout), None);
+        loop {
+            let ledger = match may_reboot {
+                true => tokio::time::timeout(WHILE_REBOOTING, remote.ledger(admin)).await.ok(),
+                false => Some(remote.ledger(admin).await),
+            };
+            let job = match ledger {
+                Some(Ok(mut ledger)) => ledger.jobs.remove(&node.unit),
+                Some(Err(error)) if !may_reboot || error.failure != Failure::Unreachable => {
+                    return Err(error.hint("the restart goes on without kmend; run the same command again to finish"));
+                }
+                _ => return self.await_boot(member, timeout).await.map(JobEnd::Rebooted),
+            };
+            let job = job.ok_or_else(|| Error::task("its restart job has vanished").on(&node.host))?;
+            let (doing, pid) = match job.phase {
+                _ if !job.is_at_work() => return Ok(JobEnd::Done(job)),
+                Phase::Rebooting => return self.await_boot(member, timeout).await.map(JobEnd::Rebooted),
+                Phase::Stopping => ("its controlled shutdown", node.process.as_ref().map(|process| process.id.pid)),
+                Phase::Executing => ("the command of --exec", None),
+                Phase::Restoring => ("it to start again on its old files", job.main),
+                _ => ("the new process to recover its logs and listen", job.main),
+            };
+            if last_phase.replace(job.phase) != Some(job.phase) || job.phase == Phase::Executing {
+                patience.progress();
+            }
+            patience.work(if may_reboot && job.phase != Phase::Starting { 0 } else { work_done(member, pid).await? });
+            if patience.is_spent() && job.phase == Phase::Starting {
+                return Ok(JobEnd::Stalled(job));
+            }
+            if patience.is_spent() {
+                let cause = format!("waited {} s without progress for {doing}", timeout.as_secs());
+                return Err(Error::task(cause)
+                    .hint("the restart goes on without kmend; run the same command again to finish")
+                    .on(&node.host));
+            }
+            self.events.waiting(&node.host, format!("{}: waiting for {doing}", node.unit));
+            patience.pause().await;
+        }
+    }
+
+    async fn await_boot(&self, member: &Member, timeout: Duration) -> Result<Arc<Remote>> {
+        let Member { node, remote, admin } = member;
+        let old_boot = node.process.as_ref().map_or("", |process| &process.id.boot);
+        let patience = Patience::new(timeout);
+        self.events.waiting(&node.host, "waiting for the host to boot");
+        while !patience.is_spent() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let fresh = Arc::new(remote.anew());
+            let boot =
+                fresh.run_one(admin, "k_print /proc/sys/kernel/random/boot_id".into(), Some(WHILE_REBOOTING)).await;
+            if boot.is_ok_and(|boot| boot.status == 0 && boot.stdout.trim_ascii() != old_boot.as_bytes()) {
+                fresh.lock(admin, &self.holder).await?;
+                return Ok(fresh);
+            }
+        }
+        let cause = format!("it has not booted again within {} s", timeout.as_secs());
+        Err(Error::unreachable(cause).hint("look at its console; then run the same command again").on(&node.host))
+    }
+}
+
+/// The telling lines of what the failed process logged.
+pub async fn log_of(member: &Member, job: Option<&Job>) -> String {
+    let since = job.map_or("-b".to_owned(), |job| format!("--since @{}", job.since));
+    let until = job.and_then(|job| job.failed_at).map(|at| format!("--until @{}", at + 1)).unwrap_or_default();
+    let mut scripts = vec![format!("journalctl -q -o cat -n 5000 -u {} {since} {until}", quote(&member.node.unit))];
+    // A unit that forks logs to a file alone.
+    let flags = member.node.process.iter().flat_map(|process| &process.command.flags);
+    let folder = flags.filter_map(|flag| flag.strip_prefix("-Dkafka.logs.dir=")).next_back();
+    scripts.extend(folder.map(|folder| format!("tail -n 2000 -- {}/server.log", quote(folder))));
+    let outputs = member.remote.run(&member.admin, scripts, PATIENCE).await.unwrap_or_default();
+    let texts: Vec<_> = outputs.iter().map(|output| String::from_utf8_lossy(&output.stdout)).collect();
+    let is_telling = |line: &&str| {
+        ["ERROR", "FATAL", "Exception", "Error"].iter().any(|it| line.contains(it)) && !line.starts_with('\t')
+    };
+    let telling =
+        texts.iter().map(|text| text.lines().filter(is_telling).collect::<Vec<_>>()).find(|lines| !lines.is_empty());
+    let lines = telling.unwrap_or_else(|| texts.first().map(|text| text.lines().collect()).unwrap_or_default());
+    let last = lines.iter().skip(lines.len().saturating_sub(LOG_LINES));
+    last.map(|line| format!("\n  | {}", line.chars().take(300).collect::<String>())).collect()
+}
