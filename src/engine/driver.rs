@@ -176,7 +176,7 @@ impl Engine {
             } else if !barriers.is_empty()
                 && group.iter().all(|host| self.runs[*host].failure.is_none() || self.plan.is_none())
             {
-                self.pass_barriers(play, barriers, pace).await?;
+                Box::pin(self.pass_barriers(play, barriers, pace)).await?;
             }
             self.pause_for_retries(group).await?;
         }

@@ -96,7 +96,7 @@ impl Cluster {
                 answer => return answer,
             }
         }
-        let client = promptly(self.connect(id)).await.map_err(|error| error.on(&self.name_of(id)))?;
+        let client = promptly(Box::pin(self.connect(id))).await.map_err(|error| error.on(&self.name_of(id)))?;
         self.clients.lock().await.insert(id, client.clone());
         call(client).await.map_err(|error| error.on(&self.name_of(id)))
     }

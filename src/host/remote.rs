@@ -76,7 +76,11 @@ impl Remote {
     }
 
     async fn connection(&self) -> Result<&Connection> {
-        self.connection.get_or_init(|| self.connector.connect(&self.target)).await.as_ref().map_err(Error::clone)
+        self.connection
+            .get_or_init(|| Box::pin(self.connector.connect(&self.target)))
+            .await
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     pub async fn tunnel(&self, host: &str, port: u16) -> Result<Box<dyn Stream>> {
