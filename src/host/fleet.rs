@@ -160,7 +160,7 @@ impl Fleet {
                 tokio::spawn(async move { remote.run(&who, scripts, PATIENCE).await }),
             ));
         }
-        self.fetch_clusters(members).await;
+        Box::pin(self.fetch_clusters(members)).await;
         for (name, identity, reads, batch) in batches {
             let outputs = batch.await.unwrap_or_else(|error| Err(Error::task(error.to_string())));
             let Some(host) = self.hosts.get_mut(&name) else { continue };

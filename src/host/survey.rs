@@ -34,7 +34,7 @@ impl Cluster {
 
     /// The brokers in `involved` are witnesses if they answer, along with one other.
     pub async fn snapshot(&self, involved: &[i32]) -> Result<Snapshot> {
-        Ok(self.survey(involved, Some(&[MIN_ISR])).await?.0)
+        Ok(Box::pin(self.survey(involved, Some(&[MIN_ISR]))).await?.0)
     }
 
     async fn survey(&self, involved: &[i32], keys: Option<&[&str]>) -> Result<(Snapshot, Answers)> {
