@@ -47,7 +47,7 @@ pub async fn review_and_apply(mut engine: Engine, session: &Session, yes: bool) 
     }
     session.approve(yes, "Apply this plan?")?;
     session.catch_interrupts();
-    let applied = engine.apply(&plan).await;
+    let applied = Box::pin(engine.apply(&plan)).await;
     session.report().applied(Some(&plan), &applied, || summary(&applied));
     Ok(applied.errors.first().map(|error| error.failure))
 }

@@ -3,4 +3,15 @@
 #[path = "../lab/mod.rs"]
 pub mod lab;
 
+mod clusters;
+mod failures;
+mod gate;
+mod guards;
+mod interruptions;
 mod lab_itself;
+mod like_ansible;
+mod long_rolls;
+mod main_job;
+mod staging;
+mod support;
+mod turns;

@@ -1,0 +1,1 @@
+- template: { src: greeting.j2, dest: "{{ work }}/greeting", mode: "0644" }
