@@ -43,7 +43,10 @@ impl Engine {
         self.prepare(plan).await?;
         let findings = std::mem::take(&mut self.findings);
         let unfinished: Vec<_> = findings.iter().flat_map(|findings| findings.unfinished.clone()).collect();
-        self.is_cold = !findings.iter().any(|it| it.runs_kafka) && !self.programs.iter().any(|it| it.is_limited);
+        let starters =
+            self.runs.iter().zip(&findings).filter(|(_, it)| it.plays.values().any(|play| play.starts_kafka()));
+        let starters: Vec<String> = starters.map(|(run, _)| run.name.clone()).collect();
+        self.is_cold = !starters.is_empty() && self.site.fleet.is_cold(&starters).await;
         self.rewind();
         self.plan = Some(findings);
         for node in unfinished {
@@ -158,8 +161,7 @@ impl Engine {
     /// One host first, so that a mistake reaches no other; then the rest, in the batches of `serial`.
     async fn apply_without_restart(&mut self, play: usize, hosts: &[usize]) -> Result<()> {
         let found = |host: &usize| self.plan.as_ref().and_then(|plan| plan[*host].plays.get(&play));
-        let mut started = hosts.iter().filter_map(found).flat_map(|found| &found.started);
-        if self.is_cold && started.any(|unit| ["kafka", "confluent"].iter().any(|name| unit.contains(name))) {
+        if self.is_cold && hosts.iter().filter_map(found).any(|found| found.starts_kafka()) {
             // No node serves until a majority of the quorum is up.
             return self.drive(play, hosts, Pace::Together).await;
         }

@@ -54,6 +54,9 @@ fn entry_diff(before: &Entry, after: &Entry, edit: &Edit) -> String {
             facts.push("removed with all that it holds, which no journal keeps".to_owned())
         }
         (Kind::Absent, _) => facts.push("new".to_owned()),
+        (Kind::File, Kind::Absent) if before.content.is_none() => {
+            facts.push("removed; the journal keeps it unless it is larger than 32 MiB".to_owned());
+        }
         (_, Kind::Absent) => facts.push("removed".to_owned()),
         (Kind::Link(from), now) if *now != before.kind => facts.push(format!("was a link to {from}")),
         (was, now) if was != now => facts.push(format!("was {}", was.noun())),

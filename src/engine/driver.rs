@@ -27,7 +27,7 @@ pub struct Engine {
     pub(super) settings: HashMap<usize, Settings>,
     /// What every host knows from the start.
     pub(super) preset: Learned,
-    /// No Kafka ran on any host when the run began.
+    /// The run starts a cluster in which no node ran.
     pub(super) is_cold: bool,
     pub(super) rolls_all: bool,
 }
@@ -182,7 +182,7 @@ impl Engine {
         }
     }
 
-    fn cannot_know(&self, play: usize, host: usize) -> Error {
+    pub(super) fn cannot_know(&self, play: usize, host: usize) -> Error {
         let error = match self.plan {
             Some(_) => Error::task("this task needs a result from a host whose turn has not come")
                 .hint("gather such results in an earlier play"),

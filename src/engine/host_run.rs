@@ -27,7 +27,7 @@ pub struct HostRun {
     pub pause: Option<Duration>,
     /// An opaque step has run, so the host may differ from what was read for the preview.
     pub after_opaque: bool,
-    /// Who looks at Kafka and writes marks: root, once any task has run as root.
+    /// Who looks at Kafka and writes marks: root, if any task runs as root.
     pub admin: Identity,
     /// Targets that a task with an unknown result has edited.
     pub moved: BTreeSet<Target>,
@@ -74,7 +74,6 @@ pub struct Findings {
     /// Restarts that an earlier run began and did not prove.
     pub unfinished: Vec<Node>,
     pub has_job_at_work: bool,
-    pub runs_kafka: bool,
     /// Why a hold keeps this run off the host.
     pub hold: Option<Error>,
     pub admin: Identity,
@@ -92,4 +91,11 @@ pub struct PlayFindings {
     pub handlers: BTreeMap<usize, String>,
     /// Units that are started or restarted while they run no Kafka.
     pub started: BTreeSet<String>,
+}
+
+impl PlayFindings {
+    /// By the unit's name, since the play may only now be installing it.
+    pub fn starts_kafka(&self) -> bool {
+        self.started.iter().any(|unit| ["kafka", "confluent"].iter().any(|name| unit.contains(name)))
+    }
 }

@@ -10,8 +10,9 @@ use super::program::Instruction;
 use super::step::{Call, Stepper, keyword};
 use crate::host::{Halt, Viewed};
 use crate::model::{Error, Failure};
-use crate::modules::{Outcome, number, strings};
-use crate::playbook::{Condition, Scope, Task, Template, Value, Var};
+use crate::modules::{Outcome, command_fields, number, strings};
+use crate::playbook::{Condition, RenderError, Scope, Task, Template, Value, Var};
+use crate::ssh::Output;
 
 pub enum Answer {
     Skipped,
@@ -112,6 +113,20 @@ impl Stepper<'_> {
         Ok(self.end_item(task, Some(result)))
     }
 
+    /// Halts if the task's conditions need a result that another host has yet to get. Asked before an opaque step
+    /// runs, since afterwards it is too late to wait.
+    pub fn foresee_verdict(&self, call: &Call) -> Viewed<()> {
+        let conditions = [&call.task.changed_when, &call.task.failed_when, &call.task.until];
+        let scope = call.task.register.iter().fold(call.scope.clone(), |scope, name| {
+            scope.with(
+                name,
+                Var::Final(Serde(command_fields(&Output { status: 0, stdout: vec![], stderr: vec![] }, true)).into()),
+            )
+        });
+        let is_unknown = |condition| matches!(scope.test(std::slice::from_ref(condition)), Err(RenderError::Unknown));
+        if conditions.into_iter().flatten().any(is_unknown) { Err(Halt::Unknown) } else { Ok(()) }
+    }
+
     fn say(&mut self, text: String) {
         match self.plan {
             Some(_) => self.context.site.events.done(&self.run.name, text),
@@ -119,17 +134,24 @@ impl Stepper<'_> {
         }
     }
 
-    fn notify(&mut self, call: &Call, is_sure: bool) -> Viewed<()> {
+    /// The handlers that a task notifies if it changes something.
+    pub fn handlers_of(&self, call: &Call) -> Viewed<Vec<usize>> {
+        let mut all = Vec::new();
         for template in &call.task.notify {
             for name in call.scope.render(template)?.as_ref().map(strings).unwrap_or_default() {
                 let handlers = self.context.play.handlers_for(&name);
                 if handlers.is_empty() {
                     return Err(Error::input(format!("no handler answers to `{name}`")).into());
                 }
-                for handler in handlers {
-                    *self.run.notified.entry(handler).or_default() |= is_sure;
-                }
+                all.extend(handlers);
             }
+        }
+        Ok(all)
+    }
+
+    fn notify(&mut self, call: &Call, is_sure: bool) -> Viewed<()> {
+        for handler in self.handlers_of(call)? {
+            *self.run.notified.entry(handler).or_default() |= is_sure;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::diff::{change_of, target_name};
 use super::driver::{Engine, Pace};
 use super::host_run::Findings;
+use crate::formats::secrets;
 use crate::host::{ClusterState, Edit, State, Target};
 use crate::model::{Change, ChangeKind, Error, HostPlan, PLAN_VERSION, Plan, Result, count};
 use crate::playbook::Var;
@@ -54,6 +55,7 @@ impl Engine {
         plan.holds.dedup();
         // A guard about a topic is the same wherever it tripped.
         plan.guards.iter_mut().filter(|trip| trip.topic.is_some()).for_each(|trip| trip.host = None);
+        plan.guards.iter_mut().for_each(|trip| trip.message = secrets::mask(&trip.message));
         let mut seen = BTreeSet::new();
         plan.guards.retain(|trip| seen.insert((trip.host.clone(), trip.message.clone())));
         self.site.events.idle("plan");
@@ -185,5 +187,5 @@ fn host_plan(name: &str, findings: &Findings) -> HostPlan {
         restart_pending: findings.pending.iter().cloned().collect(),
         notes: findings.notes.iter().cloned().collect(),
     }
-    .masked(crate::formats::secrets::mask)
+    .masked(secrets::mask)
 }

@@ -134,6 +134,16 @@ impl Stepper<'_> {
         let (scope, play) = (self.scope(None), self.context.play);
         let who = self.identity(&scope, &play.become_, &play.become_user)?;
         self.run_as(&who);
+        // Decided up front, so that every barrier of the play keeps its marks in one place.
+        for task in
+            self.context.program.instructions.iter().filter_map(Instruction::task).filter(|task| task.become_.is_some())
+        {
+            if self.run.admin != Identity::root()
+                && let Ok(who) = self.identity(&scope, &task.become_, &task.become_user)
+            {
+                self.run_as(&who);
+            }
+        }
         if keyword(&scope, "gather_facts", &play.gather_facts)?.unwrap_or(true) {
             match self.viewing(&who, None, |view| view.facts()) {
                 Ok((facts, _)) => self.run.learned.set_facts(Some(minijinja::value::Serde(facts).into())),
@@ -155,7 +165,11 @@ impl Stepper<'_> {
         let (Some(module), true) = (modules::find(handler.module), modules::manages_units(handler.module)) else {
             return Ok(false);
         };
-        let scope = self.scope(Some(handler));
+        // `when: config is changed` asks the same as a notification does. Other conditions stand.
+        let changed = Var::Final(minijinja::context! { changed => true, failed => false, skipped => false });
+        let earlier =
+            self.context.program.instructions[..self.run.at].iter().filter_map(|it| it.task()?.register.as_ref());
+        let scope = earlier.fold(self.scope(Some(handler)), |scope, name| scope.with(name, changed.clone()));
         let Ok(who) = self.identity(&scope, &handler.become_, &handler.become_user) else { return Ok(false) };
         if handler.looping.is_some() || !scope.test(&handler.when).unwrap_or(false) {
             return Ok(false);
@@ -206,6 +220,7 @@ impl Stepper<'_> {
         }
         match call.scope.test(&task.when) {
             Ok(true) => {}
+            Ok(false) if self.would_settle_a_restart(task)? => {}
             Ok(false) => return self.judge(&call, Answer::Skipped),
             Err(RenderError::Unknown) if self.plan.is_none() => call.is_sure = false,
             Err(error) => return Err(error.into()),

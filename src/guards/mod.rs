@@ -33,7 +33,12 @@ pub fn review(
         }
         _ => None,
     }));
-    let cluster = attempt(view.cluster(node))?.unwrap_or_default();
+    let cluster = attempt(view.cluster(node))?.unwrap_or_else(|error| {
+        if node.process.is_some() && !changes.is_empty() {
+            view.note(format!("Kafka could not be asked, so keys and the min ISR are not checked: {}", error.cause));
+        }
+        Default::default()
+    });
     let (trips, notes) = judge_properties(&changes, &next.properties, node.id, &cluster);
     let is_valid_so_far = trips.iter().all(|trip| trip.guard != Guard::InvalidValue);
     trips.into_iter().for_each(|trip| view.trip(trip));

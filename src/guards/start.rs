@@ -9,6 +9,9 @@ use crate::ssh::{print_bytes, quote};
 /// A start writes checkpoints and snapshots, and a full disk takes the folder offline.
 const LEAST_FREE_KIB: u64 = 100 << 10;
 
+/// A JVM that cannot have its heap would otherwise leave a report on the host.
+const NO_CRASH_FILE: &str = "-XX:+SuppressFatalErrorMessage";
+
 type Problems = Viewed<Vec<String>>;
 
 pub(super) fn check(view: &mut View, node: &Node, next: &NextStart, tries_config: bool) -> Viewed<()> {
@@ -56,8 +59,12 @@ fn java(node: &Node, next: &NextStart) -> String {
 
 fn flag_trial(view: &mut View, node: &Node, next: &NextStart, flags: &[String]) -> Problems {
     let flags: Vec<String> = jvm::for_trial(flags).iter().map(|flag| quote(flag)).collect();
-    let output =
-        view.trial(format!("{} {} {} -version 2>&1", as_user(node, next), java(node, next), flags.join(" ")))?;
+    let output = view.trial(format!(
+        "(ulimit -c 0; {} {} {} {NO_CRASH_FILE} -version 2>&1)",
+        as_user(node, next),
+        java(node, next),
+        flags.join(" ")
+    ))?;
     let said = String::from_utf8_lossy(&output.stdout);
     let said: Vec<&str> =
         said.lines().filter(|line| !line.is_empty() && !line.starts_with("Error: ")).take(3).collect();

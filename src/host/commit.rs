@@ -5,8 +5,9 @@ use std::fmt::Write;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::entry::{Attributes, Entry, Kind, join, parent};
+use super::entry::{Attributes, Entry, Kind, is_within, join, parent};
 use super::ledger::Mark;
+use super::observed::LARGEST_FILE;
 use super::process::ProcessId;
 use super::remote::{Identity, PATIENCE, Remote};
 use super::staged::{Edit, State, Target};
@@ -53,17 +54,21 @@ impl Commit {
         }
         let name = |part: usize| format!("{}-{number}.{part}", run.id);
         for (_, mark) in &mut self.marks {
-            let own =
-                parts.iter().enumerate().filter(|(_, part)| part.iter().any(|(_, edit)| edit.identity == self.admin));
-            mark.journals.extend(own.map(|(part, _)| name(part)));
+            mark.journals.extend((0..parts.len()).filter(|part| !parts[*part].is_empty()).map(name));
         }
+        let emptied = self.edits.iter().chain(&self.later).filter(|(_, edit)| edit.emptied);
+        let emptied: Vec<&str> = emptied.filter_map(|(target, _)| target.path()).collect();
+        // What stands below a folder that is to be removed is not what the edits there start from.
+        let is_checked = |target: &Target| {
+            !emptied.iter().any(|folder| target.path().is_some_and(|it| is_within(parent(it), folder)))
+        };
         for (index, part) in parts.into_iter().enumerate() {
             let mut script = Script::default();
             if index == 0 {
                 script.checks.push(format!("! k_is_held || exit {HELD}"));
                 self.later
                     .iter()
-                    .filter(|(_, edit)| edit.identity == self.admin)
+                    .filter(|(target, edit)| edit.identity == self.admin && is_checked(target))
                     .for_each(|(to, edit)| script.expect(to, edit));
                 script
                     .checks
@@ -71,7 +76,9 @@ impl Commit {
                 script.marks.extend(self.marks.iter().map(|(unit, mark)| mark.write_script(unit)));
             }
             for (target, edit) in part {
-                script.expect(target, edit);
+                if is_checked(target) {
+                    script.expect(target, edit);
+                }
                 script.add(target, edit)?;
             }
             let who = part.first().map_or(&self.admin, |(_, edit)| &edit.identity);
@@ -160,17 +167,20 @@ impl Script {
 
         // Beside its target, so that the rename is atomic and the SELinux label is the folder's.
         let temporary = quote(&join(parent(path), &format!(".kmend-{:016x}", rand::random::<u64>())));
-        // A file that someone has edited since is theirs, and a restore leaves it.
-        let is_ours = test_for(path, after);
-        let remove = if after.kind == Kind::Directory { format!("rmdir -- {at}") } else { format!("rm -f -- {at}") };
-        match before.kind {
-            Kind::Absent => self.undos.push(format!("! {is_ours} || {remove}")),
-            Kind::Directory => {}
-            _ => {
-                self.saves.push(format!("cp -a -- {at} \"$k_journal/{slot}\""));
-                let put_back = format!("k_put_back \"$k_journal/{slot}\" {at} {temporary}");
-                let clear = if after.kind == Kind::Directory { format!("{remove} && ") } else { String::new() };
-                self.undos.push(format!("! {is_ours} || {{ {clear}{put_back}; }}"));
+        // A file that someone has edited since is theirs: a restore leaves it, and reports failure.
+        let undo =
+            |undo: String| format!("if {}; then {undo}; else {}; fi", test_for(path, after), test_for(path, before));
+        match (&before.kind, &after.kind) {
+            (Kind::Absent, Kind::Directory) => self.undos.push(format!("rmdir -- {at} 2>/dev/null || :")),
+            (Kind::Absent, _) => self.undos.push(undo(format!("rm -f -- {at}"))),
+            (Kind::Directory, _) => {}
+            (_, kind) => {
+                let saved = format!("\"$k_journal/{slot}\"");
+                let is_huge = format!("[ \"$(stat -c %s -- {at})\" -gt {LARGEST_FILE} ] || ");
+                self.saves
+                    .push(format!("{}cp -a -- {at} {saved}", if before.content.is_none() { &is_huge } else { "" }));
+                let clear = if *kind == Kind::Directory { format!("rmdir -- {at} && ") } else { String::new() };
+                self.undos.push(undo(format!("{clear}k_put_back {saved} {at} {temporary}")));
             }
         }
         if after.kind == Kind::Absent {

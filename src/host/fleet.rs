@@ -185,7 +185,7 @@ impl Fleet {
             }
         }
         let states = join_all(
-            ids.iter().filter_map(|id| self.clusters.get(id)).map(async |it| (it.id.clone(), it.state().await)),
+            ids.iter().filter_map(|id| self.clusters.get(id)).map(async |it| (it.id.clone(), it.settled_state().await)),
         );
         for (id, mut state) in states.await {
             if state.as_ref().is_err_and(|error| error.failure != Failure::Refused) && self.meet_peers(&id, None).await
@@ -199,14 +199,32 @@ impl Fleet {
     /// Makes a node a member of its cluster, or brings the member up to date.
     pub async fn enrol(&mut self, admin: Identity, node: Node) -> Result<()> {
         let host = self.hosts.get_mut(&node.host).ok_or_else(|| Error::task("this host is not part of the run"))?;
-        host.admin = admin.clone();
-        let member = Member { remote: host.remote.clone(), admin, node };
+        // Once root has looked, a lesser user does not take its place.
+        if !host.observed.contains_key(&Identity::root()) && host.remote.lock_holder().is_none()
+            || admin == Identity::root()
+        {
+            host.admin = admin;
+        }
+        let member = Member { remote: host.remote.clone(), admin: host.admin.clone(), node };
         let id = member.node.cluster_id.clone();
         if !self.clusters.contains_key(&id) {
             self.clusters.insert(id.clone(), Cluster::new(&member, host.hints.client_config.as_deref()).await?);
         }
         self.clusters.get_mut(&id).into_iter().for_each(|it| drop(it.members.insert(member.node.id, member.clone())));
         Ok(())
+    }
+
+    /// Whether no node runs in the clusters of these hosts. If they have no node yet, any cluster may be theirs.
+    pub async fn is_cold(&mut self, names: &[String]) -> bool {
+        let everyone: Vec<String> =
+            names.iter().chain(&self.peers).cloned().collect::<IndexSet<_>>().into_iter().collect();
+        let Ok(nodes) = self.observe(&everyone, |view| view.nodes()).await.into_iter().collect::<Result<Vec<_>>>()
+        else {
+            return false;
+        };
+        let own: BTreeSet<&String> =
+            nodes.iter().flatten().filter(|it| names.contains(&it.host)).map(|it| &it.cluster_id).collect();
+        !nodes.iter().flatten().any(|node| node.process.is_some() && (own.is_empty() || own.contains(&node.cluster_id)))
     }
 
     /// Looks for more of a cluster's nodes on the peers: on those that its brokers name first, and on the

@@ -31,6 +31,8 @@ pub struct Mark {
     pub unclean: bool,
     /// The command of `--exec` failed.
     pub exec_failed: bool,
+    /// What a rollback waits for, as the job noted it.
+    pub old_ports: String,
 }
 
 impl Mark {
@@ -47,6 +49,7 @@ impl Mark {
             stopped: text("stopped") == "true",
             unclean: text("unclean") == "true",
             exec_failed: text("exec_failed") == "true",
+            old_ports: text("old_ports").to_owned(),
         }
     }
 
@@ -57,9 +60,11 @@ impl Mark {
 
     pub fn write_script(&self, unit: &str) -> String {
         let ProcessId { boot, pid, started } = &self.process;
-        let (journals, whole_roll) = (self.journals.join(" "), self.whole_roll);
+        let Self { whole_roll, stopped, unclean, exec_failed, old_ports, .. } = self;
         let text = format!(
-            "version={VERSION}\nboot={boot}\npid={pid}\nstarted={started}\njournals={journals}\nwhole_roll={whole_roll}\n"
+            "version={VERSION}\nboot={boot}\npid={pid}\nstarted={started}\njournals={}\nwhole_roll={whole_roll}\n\
+             stopped={stopped}\nunclean={unclean}\nexec_failed={exec_failed}\nold_ports={old_ports}\n",
+            self.journals.join(" ")
         );
         store_script("marks", &Self::path(unit), &text)
     }
@@ -95,8 +100,8 @@ pub enum Phase {
 pub struct Job {
     pub phase: Phase,
     is_alive: bool,
-    /// The PID of the new process, once there is one.
-    pub main: Option<u32>,
+    /// A rollback could not put every file back.
+    pub is_partly_restored: bool,
     /// The host's clock when the job began, in seconds.
     pub since: u64,
     /// The same, when it gave up on the new process.
@@ -117,8 +122,14 @@ impl Job {
             _ => Phase::Stopping,
         };
         let seconds = |key: &str| fields.get(key).and_then(|seconds| seconds.parse().ok());
-        let main = fields.get("main").and_then(|pid| pid.parse().ok());
-        Self { phase, is_alive, main, since: seconds("since").unwrap_or(0), failed_at: seconds("failed_at") }
+        let is_partly_restored = fields.contains_key("unrestored");
+        Self {
+            phase,
+            is_alive,
+            is_partly_restored,
+            since: seconds("since").unwrap_or(0),
+            failed_at: seconds("failed_at"),
+        }
     }
 
     pub fn is_at_work(&self) -> bool {
@@ -222,9 +233,11 @@ impl Ledger {
         self.marks.get(&node.unit).filter(|mark| job_is_at_work || mark.stopped && self.open_mark(node).is_none())
     }
 
-    /// The mark to write for the running process, carrying on from an open one.
+    /// The mark to write for a node, carrying on from the one that it has. A node that someone else stopped has none.
     pub fn next_mark(&self, node: &Node) -> Option<Mark> {
-        let process = node.process.as_ref()?.id.clone();
+        let Some(process) = node.process.as_ref().map(|it| it.id.clone()) else {
+            return self.unfinished(node).cloned();
+        };
         Some(self.open_mark(node).cloned().unwrap_or(Mark { process, ..Mark::default() }))
     }
 }

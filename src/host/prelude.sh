@@ -105,6 +105,22 @@ k_same_process() {
   [ "$1" != Z ] && [ "${20}" = "$k_started" ]
 }
 
+# Leaves the PIDs of the unit $1 in k_pids. Fails if it has none.
+k_unit_pids() {
+  k_pids=''
+  for k_top in /sys/fs/cgroup /sys/fs/cgroup/systemd; do
+    for k_file in "$k_top"/*.slice/"$1"/cgroup.procs "$k_top"/*.slice/*.slice/"$1"/cgroup.procs; do
+      [ ! -r "$k_file" ] || while read -r k_line; do k_pids="$k_pids $k_line"; done <"$k_file"
+    done
+  done
+  [ -n "$k_pids" ]
+}
+
+k_unit_io() {
+  k_unit_pids "$1"
+  for k_pid in $k_pids; do k_print "/proc/$k_pid/io"; done 2>/dev/null
+}
+
 # Reports what kmend keeps here about restarts and holds.
 k_ledger() {
   for k_file in "$k_state"/marks/*.service; do
@@ -115,9 +131,10 @@ k_ledger() {
   for k_file in "$k_run"/*.service.job; do
     [ -f "$k_file" ] || continue
     k_name=${k_file##*/}
-    k_alive=yes
+    # The last to name itself is in charge: the shell that launches a job, then the job.
+    k_alive=no
     while IFS='=' read -r k_key k_value; do
-      [ "$k_key" != job ] || [ -d "/proc/$k_value" ] || k_alive=no
+      [ "$k_key" != job ] || if [ -d "/proc/$k_value" ]; then k_alive=yes; else k_alive=no; fi
     done <"$k_file"
     k_record job "${k_name%.job}" "$k_alive"
     k_print "$k_file"

@@ -66,9 +66,16 @@ impl RestartJob {
         )
     }
 
-    /// Shell text that starts a job to stop the node and leave it so.
-    pub fn stop(&self) -> String {
-        self.launch("stop", &Maintenance::default())
+    /// Shell text that starts a job to stop the node. If a start is to follow, a mark says so to any later run.
+    pub fn stop(&self, start_follows: bool) -> String {
+        let unit = &self.node.unit;
+        let mark = if start_follows { self.mark.write_script(unit) } else { format!("rm -f {}", Mark::path(unit)) };
+        format!("{mark} && {}", self.launch("stop", &Maintenance::default()))
+    }
+
+    /// Whether systemd stops `unit` along with this one.
+    pub fn takes_down(&self, unit: &str) -> bool {
+        self.dependants.iter().any(|dependant| dependant == unit)
     }
 
     fn launch(&self, kind: &str, maintenance: &Maintenance) -> String {
@@ -80,7 +87,6 @@ impl RestartJob {
             ("pid", process.pid.to_string()),
             ("started", process.started.to_string()),
             ("ports", hex_ports(&self.next)),
-            ("old_ports", hex_ports(&node.properties)),
             ("journals", mark.journals.iter().rev().map(|journal| format!("{journal} ")).collect()),
             ("dependants", self.dependants.join(" ")),
             ("stop_timeout", when(self.raises_stop_timeout, STOP_TIMEOUT.as_secs().to_string())),

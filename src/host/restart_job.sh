@@ -4,7 +4,11 @@
 # Its arguments are the broker's log folders.
 
 say() { printf '%s=%s\n' "$1" "$2" >>"$k_run/$job_unit.job"; }
-note_in_mark() { printf '%s=true\n' "$1" >>"$mark"; }
+note_in_mark() { [ ! -f "$mark" ] || printf '%s=%s\n' "$1" "$2" >>"$mark"; }
+
+is_listening() {
+  for port; do grep -q -s ":$port 0*:0000 0A" /proc/net/tcp6 /proc/net/tcp || return 1; done
+}
 
 stop_unit() {
   if [ -n "$job_stop_timeout" ]; then
@@ -25,50 +29,68 @@ stop_unit() {
   done
 }
 
-is_listening() {
-  for port in $job_ports; do
-    grep -q -s ":$port 0*:0000 0A" /proc/net/tcp6 /proc/net/tcp || return 1
-  done
+stop_old_process() {
+  note_in_mark stopped true
+  k_same_process "$job_pid" "$job_started" || return 0
+  # A rollback must not wait for a port that only the new files name.
+  old_ports=''
+  for each in $job_ports; do ! is_listening "$each" || old_ports="$old_ports $each"; done
+  note_in_mark old_ports "$old_ports"
+  stop_unit
+  # Kafka deletes this file as it starts, so now is the only time to look.
+  for folder; do [ -f "$folder/.kafka_cleanshutdown" ] || note_in_mark unclean true; done
 }
 
-# Succeeds once the new process listens, and fails if it exits first. Slowness is no failure: it may be recovering.
+# Succeeds once the new process listens on the ports given, and fails if it exits first.
+# Slowness is no failure: it may be recovering its logs.
 start_unit() {
   systemctl reset-failed "$job_unit" 2>/dev/null
   systemctl start "$job_unit" || return 1
   main=$(systemctl show -p MainPID "$job_unit")
   main=${main#*=}
-  say main "$main"
-  while if [ "$main" = 0 ]; then systemctl is-active -q "$job_unit"; else [ -d "/proc/$main" ]; fi; do
-    ! is_listening || return 0
+  while if [ "$main" = 0 ]; then k_unit_pids "$job_unit"; else [ -d "/proc/$main" ]; fi; do
+    ! is_listening "$@" || return 0
     sleep 0.1
   done
   return 1
+}
+
+restore() {
+  [ ! -f "$k_state/journal/$1/restore.sh" ] || sh "$k_state/journal/$1/restore.sh" || say unrestored true
+  # Another user's journal is that user's to change, so it runs with that user's rights.
+  for folder in /var/tmp/kmend-*; do
+    [ -f "$folder/journal/$1/restore.sh" ] || continue
+    k_as --reuid "$(stat -c %u "$folder")" --regid "$(stat -c %g "$folder")" --init-groups -- \
+      sh "$folder/journal/$1/restore.sh" || say unrestored true
+  done
 }
 
 roll_back() {
   say failed_at "$(date +%s)"
   say phase restoring
   stop_unit
-  for journal in $job_journals; do
-    [ ! -f "$k_state/journal/$journal/restore.sh" ] || sh "$k_state/journal/$journal/restore.sh"
-  done
+  for journal in $job_journals; do restore "$journal"; done
   systemctl daemon-reload
-  job_ports=$job_old_ports
-  if start_unit; then result=restored; else result=failed; fi
-  rm -f "$mark"
+  result=failed
+  # Under ZooKeeper a broker exits while its last process's session lasts, which is up to 18 s.
+  for pause in 0 5 15; do
+    sleep "$pause"
+    # shellcheck disable=SC2046 # A list of ports.
+    if start_unit $(sed -n 's/^old_ports=//p' "$mark"); then
+      result=restored
+      rm -f "$mark"
+      break
+    fi
+    stop_unit
+  done
 }
 
 restart() {
-  note_in_mark stopped
-  if k_same_process "$job_pid" "$job_started"; then
-    stop_unit
-    # Kafka deletes this file as it starts, so now is the only time to look.
-    for folder; do [ -f "$folder/.kafka_cleanshutdown" ] || note_in_mark unclean; done
-  fi
+  stop_old_process "$@"
   if [ -n "$job_exec" ]; then
     say phase executing
     if ! printf '%s\n' "$job_exec" | sh /dev/fd/3 3<&0 </dev/null; then
-      note_in_mark exec_failed
+      note_in_mark exec_failed true
       job_reboot=''
     fi
   fi
@@ -78,7 +100,8 @@ restart() {
     systemctl reboot && exit
   fi
   say phase starting
-  if start_unit; then result=listening; else roll_back; fi
+  # shellcheck disable=SC2086 # A list of ports.
+  if start_unit $job_ports; then result=listening; else roll_back; fi
 }
 
 mark=$k_state/marks/$job_unit
@@ -88,7 +111,10 @@ say job $$
 case $job_kind in
 restart) restart "$@" ;;
 roll_back) roll_back ;;
-stop) stop_unit && dependants='' result=stopped ;;
+stop)
+  stop_old_process "$@"
+  dependants='' result=stopped
+  ;;
 esac
 # shellcheck disable=SC2086 # A list of unit names.
 [ -z "$dependants" ] || systemctl start --no-block $dependants

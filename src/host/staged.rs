@@ -19,6 +19,12 @@ pub enum Target {
     Memo(Memo, String),
 }
 
+impl Target {
+    pub fn path(&self) -> Option<&str> {
+        if let Self::Path(path) = self { Some(path) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DynamicKey {
     pub cluster: String,
@@ -128,6 +134,10 @@ impl Staged {
     /// The changes that a commit writes to the host.
     pub fn writes(&self) -> impl Iterator<Item = (&Target, &Edit)> {
         self.changes().filter(|(target, _)| !matches!(target, Target::Dynamic(_)))
+    }
+
+    pub fn has_hidden(&self) -> bool {
+        self.changes().any(|(_, edit)| edit.hidden)
     }
 
     /// Adds a later edit. The target keeps its first `before`.

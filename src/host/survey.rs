@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 
-use super::cluster::{Cluster, promptly};
+use super::cluster::{Cluster, PROMPTLY, promptly};
 use super::cluster_state::{ClusterState, Configs, Ensemble, MIN_ISR, MinIsr, Snapshot};
 use super::listeners::split_address;
 use crate::kafka::{Metadata, Partition, Quorum, Resource, Source, ZooKeeperMode, zookeeper_mode};
@@ -32,6 +32,19 @@ impl Cluster {
         Ok(ClusterState { snapshot, configs: configs.collect(), has_eligible_leader_replicas })
     }
 
+    /// Like `state`, but it outlasts a moment's trouble, such as a change of controller.
+    pub(super) async fn settled_state(&self) -> Result<ClusterState> {
+        let (began, any_runs) =
+            (Instant::now(), self.members.values().any(|it| it.node.is_broker() && it.node.process.is_some()));
+        loop {
+            match self.state().await {
+                Err(error) if error.failure == Failure::Task && any_runs && began.elapsed() < PROMPTLY => {}
+                state => return state,
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
     /// The brokers in `involved` are witnesses if they answer, along with one other.
     pub async fn snapshot(&self, involved: &[i32]) -> Result<Snapshot> {
         Ok(Box::pin(self.survey(involved, Some(&[MIN_ISR]))).await?.0)
@@ -48,7 +61,8 @@ impl Cluster {
         let Some(&first) = asked.first() else { return Err(why_none_answers(answers)) };
 
         let views = try_join_all(asked.iter().map(|&id| self.metadata_from(id)));
-        let (views, quorum) = tokio::try_join!(views, self.quorum(first))?;
+        // A connection serves one request at a time, so those that must be prompt go first.
+        let (quorum, views) = tokio::try_join!(self.quorum(first), views)?;
         let metadata = merged(views);
         self.advertised.lock().await.extend(metadata.brokers.iter().map(|broker| (broker.id, broker.clone())));
         let listed = metadata.brokers.iter().map(|broker| broker.id);
@@ -64,13 +78,15 @@ impl Cluster {
         snapshot.answering = answering(&answers).collect();
         snapshot.partitions = metadata.partitions;
 
-        let (min_isr, reassigning, (replica_bytes, hidden_topics), sound_voters, ensemble) = tokio::try_join!(
-            self.min_isr(first, &snapshot.partitions, &answers),
+        let (reassigning, sound_voters, ensemble) = tokio::try_join!(
             promptly(self.ask(snapshot.admin_broker(), async |client| client.reassignments().await)),
-            self.disks(first, &snapshot),
             self.sound_voters(first, quorum.as_ref(), &snapshot),
             self.ensemble(),
         )?;
+        let (min_isr, (replica_bytes, hidden_topics)) =
+            tokio::try_join!(self.min_isr(first, &snapshot.partitions, &answers), self.disks(first, &snapshot))?;
+        // The rest were deleted a moment ago.
+        snapshot.partitions.retain(|partition| min_isr.contains_key(&partition.topic));
         let reassigning = reassigning.into_iter().collect();
         Ok((
             Snapshot { min_isr, reassigning, replica_bytes, hidden_topics, sound_voters, ensemble, ..snapshot },
@@ -138,13 +154,16 @@ impl Cluster {
         let topics: BTreeSet<&Arc<str>> = partitions.iter().map(|partition| &partition.topic).collect();
         let configs = self.topic_configs(broker, topics.iter().map(|topic| &***topic)).await?;
         let min_isr = |configs: Configs| {
-            let is_inherited = configs.get(MIN_ISR)?.source != Source::Topic;
-            Some(MinIsr { value: number(&configs)?.max(if is_inherited { highest } else { 1 }), is_inherited })
+            let is_inherited = configs.get(MIN_ISR).is_none_or(|config| config.source != Source::Topic);
+            MinIsr {
+                value: number(&configs).unwrap_or(usize::MAX).max(if is_inherited { highest } else { 1 }),
+                is_inherited,
+            }
         };
         Ok(topics
             .into_iter()
             .zip(configs)
-            .filter_map(|(topic, configs)| Some((topic.clone(), min_isr(configs?)?)))
+            .filter_map(|(topic, configs)| Some((topic.clone(), min_isr(configs?))))
             .collect())
     }
 
@@ -172,7 +191,7 @@ impl Cluster {
         let unseen: BTreeSet<&str> =
             replica_bytes.keys().map(|(_, topic, _)| &**topic).filter(|t| !seen.contains(t)).collect();
         // Folders of deleted topics linger on disk. Asking by name tells them from topics that are denied.
-        let hidden = match self.topic_configs(broker, unseen.iter().copied()).await {
+        let mut hidden: BTreeSet<String> = match self.topic_configs(broker, unseen.iter().copied()).await {
             Ok(configs) => unseen.iter().zip(configs).filter_map(|(topic, it)| it.map(|_| topic.to_string())).collect(),
             Err(error) if error.failure == Failure::Refused => {
                 let cause = format!("ACLs hide topics from this login, so the gate cannot see them: {}", error.cause);
@@ -180,6 +199,14 @@ impl Cluster {
             }
             Err(error) => return Err(error),
         };
+        if !hidden.is_empty() {
+            // One that was created a moment ago shows by now.
+            self.metadata_from(broker)
+                .await?
+                .partitions
+                .iter()
+                .for_each(|partition| _ = hidden.remove(&*partition.topic));
+        }
         Ok((replica_bytes, hidden))
     }
 

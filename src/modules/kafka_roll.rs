@@ -16,7 +16,10 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     for node in stopped {
         view.note(format!("{} is not running, and kmend leaves it so", node.unit));
     }
+    // Only Kafka can tell what it runs with; without its word, "nothing is owed" would be a guess.
+    let asked = all(running.iter().map(|node| view.cluster(node)));
     let mut restarts = all(running.into_iter().map(|node| restart_of(view, node)))?;
+    asked?;
     restarts.retain(|restart| every || !restart.owed.is_empty() || !restart.is_certain);
     // A controller beside a broker may be the active one, which goes last.
     restarts.sort_by_key(|restart| !restart.node.is_broker());

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::patience::Patience;
 use super::roller::{Roller, Settings};
-use crate::guards::judge_properties;
-use crate::host::{Cluster, ClusterState, DynamicKey, Edit, PropertyChange, same_value, value_from};
+use crate::guards::{Waivers, judge_properties};
+use crate::host::{Cluster, ClusterState, DynamicKey, Edit, MIN_ISR, PropertyChange, same_value, value_from};
 use crate::kafka::{Resource, Source};
 use crate::model::{Error, Result};
 
@@ -50,7 +50,9 @@ impl Roller {
         settings: &Settings,
     ) -> Result<()> {
         // A write of the min ISR clears the cluster's record of eligible leaders, which only full ISRs can afford.
-        self.pass_gate(cluster, &BTreeSet::new(), settings).await?;
+        let waivers = if key.key == MIN_ISR { Waivers::default() } else { settings.waivers.clone() };
+        self.interrupt.check()?;
+        self.pass_gate(cluster, &BTreeSet::new(), &Settings { waivers, ..*settings }).await?;
         let hosts: Vec<String> = key.broker.map(|id| cluster.name_of(id)).into_iter().collect();
         self.obey_holds(cluster, hosts.iter().map(String::as_str)).await?;
         let (state, change) = (cluster.state().await?, PropertyChange::dynamic(&key.key, edit));

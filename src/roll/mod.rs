@@ -7,6 +7,7 @@ mod lock;
 mod patience;
 mod proof;
 mod restart;
+mod rollback;
 mod roller;
 #[cfg(test)]
 mod simulation;

@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use futures::future::join_all;
 
-use super::gate::{Verdict, gate};
 use super::patience::Patience;
 use super::proof::{PartitionSet, in_sync_set, lack};
+use super::rollback::Trouble;
 use super::roller::{Roller, Settings};
-use super::watch::{JobEnd, is_alive, log_of, member_of, work_done};
+use super::watch::{JobEnd, is_alive, member_of, work_done};
 use crate::host::{Fleet, Job, Maintenance, Mark, Member, Node, Phase, RestartJob, View, Viewed};
-use crate::model::{Error, Guard, Result};
+use crate::model::{Error, Failure, Guard, Result};
 
 #[derive(Clone)]
 pub struct Subject {
@@ -21,41 +21,51 @@ pub struct Subject {
     pub expected_flags: Vec<String>,
 }
 
-struct Underway {
-    subject: Subject,
-    job: RestartJob,
+pub(super) struct Underway {
+    pub subject: Subject,
+    pub job: RestartJob,
     /// The ISRs that it must be back in; with none, all of its own.
     owed: Option<PartitionSet>,
     began: Instant,
-}
-
-/// Why a node did not come back.
-enum Trouble {
-    Exited,
-    Stalled(String),
 }
 
 impl Roller {
     /// Restarts nodes of one cluster together.
     pub async fn restart(&mut self, fleet: &mut Fleet, subjects: Vec<Subject>, settings: &Settings) -> Result<()> {
         let Some(cluster_id) = subjects.first().map(|subject| subject.node.cluster_id.clone()) else { return Ok(()) };
-        let mut stopping = BTreeSet::new();
-        let mut jobs = Vec::new();
-        for Subject { node, .. } in &subjects {
+        let (mut stopping, mut due) = (BTreeSet::new(), Vec::new());
+        for subject in subjects {
+            let node = &subject.node;
             fleet.enrol(fleet.host(&node.host)?.admin.clone(), node.clone()).await?;
-            jobs.push(fleet.observe_one(&node.host, |view| view.restart_job(node)).await?);
-            // A reboot takes the host's other nodes down too.
-            let reboots = self.maintenance_for(node).reboot;
+            let job = fleet.observe_one(&node.host, |view| view.restart_job(node)).await?;
+            if self.maintained.contains(&node.host) && !is_alive(fleet.cluster(&cluster_id)?, node).await? {
+                // It went down along with the host's other node, and only its proof is left.
+                self.see_through(fleet, Underway { subject, job, owed: None, began: Instant::now() }, None, settings)
+                    .await?;
+                continue;
+            }
+            let goes_too = |other: &Node| self.maintenance_for(node).reboot || job.takes_down(&other.unit);
             let members = fleet.cluster(&cluster_id)?.members.values().map(|member| &member.node);
-            stopping.extend(members.filter(|it| it.id == node.id || reboots && it.host == node.host).map(|it| it.id));
+            stopping
+                .extend(members.filter(|it| it.id == node.id || it.host == node.host && goes_too(it)).map(|it| it.id));
+            due.push((subject, job));
+        }
+        if due.is_empty() {
+            return Ok(());
         }
         let cluster = fleet.cluster(&cluster_id)?;
         let snapshot = self.pass_gate(cluster, &stopping, settings).await?;
-        self.obey_holds(cluster, subjects.iter().map(|subject| subject.node.host.as_str())).await?;
-        self.interrupt.check()?;
+        self.obey_holds(cluster, due.iter().map(|(subject, _)| subject.node.host.as_str())).await?;
+        for (Subject { node, .. }, _) in &due {
+            if !is_alive(cluster, node).await? {
+                let error = Error::refused(format!("something else has stopped or restarted {} meanwhile", node.unit));
+                return Err(error.hint("run again to review a fresh plan").on(&node.host));
+            }
+        }
         self.rolled.retain(|(node, _)| node.cluster_id != cluster_id || !stopping.contains(&node.id));
+        let has_companions = stopping.len() > due.len();
 
-        let launches = subjects.into_iter().zip(jobs).map(async |(subject, job)| {
+        let launches = due.into_iter().map(async |(subject, job)| {
             let (member, maintenance) = (member_of(cluster, &subject.node)?, self.maintenance_for(&subject.node));
             let began = Instant::now();
             member.remote.must(&member.admin, "start the restart job", job.restart(&maintenance)).await?;
@@ -71,6 +81,9 @@ impl Roller {
                 Err(error) => Err(error),
             });
         }
+        if has_companions && result.is_ok() {
+            self.pass_gate(fleet.cluster(&cluster_id)?, &BTreeSet::new(), settings).await?;
+        }
         result
     }
 
@@ -78,7 +91,7 @@ impl Roller {
         if self.maintained.contains(&node.host) { Maintenance::default() } else { self.hooks.maintenance.clone() }
     }
 
-    /// Finishes a restart that an earlier run began.
+    /// Finishes a restart that an earlier run, or an earlier task, began.
     pub async fn finish(&mut self, fleet: &mut Fleet, node: Node, settings: &Settings) -> Result<()> {
         fleet.enrol(fleet.host(&node.host)?.admin.clone(), node.clone()).await?;
         let job = fleet.observe_one(&node.host, |view| view.restart_job(&node)).await?;
@@ -97,10 +110,16 @@ impl Roller {
     }
 
     /// A stop that the admin has allowed. It has passed the gate.
-    pub async fn stop(&mut self, fleet: &mut Fleet, node: &Node, settings: &Settings) -> Result<()> {
+    pub async fn stop(
+        &mut self,
+        fleet: &mut Fleet,
+        node: &Node,
+        start_follows: bool,
+        settings: &Settings,
+    ) -> Result<()> {
         let job = fleet.observe_one(&node.host, |view| view.restart_job(node)).await?;
         let member = member_of(fleet.cluster(&node.cluster_id)?, node)?;
-        member.remote.must(&member.admin, "stop Kafka", job.stop()).await?;
+        member.remote.must(&member.admin, "stop Kafka", job.stop(start_follows)).await?;
         self.follow_job(member, false, settings.rejoin_timeout).await?;
         self.events.done(&node.host, format!("stopped {}", node.unit));
         Ok(())
@@ -120,8 +139,7 @@ impl Roller {
                 return Err(self.after_rollback(fleet, &underway, "exited while starting", &job, settings).await);
             }
             Some(JobEnd::Stalled(_)) => {
-                let trouble = Trouble::Stalled("the new process to listen".to_owned());
-                return Err(self.give_up(fleet, &underway, trouble, settings).await);
+                return Err(self.give_up(fleet, &underway, Trouble::NeverListened, settings).await);
             }
             Some(JobEnd::Rebooted(remote)) => fleet.replace_remote(&remote),
             Some(JobEnd::Done(_)) | None => {}
@@ -130,9 +148,17 @@ impl Roller {
             Ok(rejoined) => rejoined,
             Err(trouble) => return Err(self.give_up(fleet, &underway, trouble, settings).await),
         };
-        fleet.forget_cluster_states();
-        let missing =
-            fleet.observe_one(&node.host, |view| not_in_force(view, &node, &underway.subject.expected_flags)).await?;
+        let mut patience = Patience::new(settings.rejoin_timeout);
+        let missing = loop {
+            fleet.forget_cluster_states();
+            match fleet
+                .observe_one(&node.host, |view| not_in_force(view, &node, &underway.subject.expected_flags))
+                .await
+            {
+                Err(error) if error.failure == Failure::Task && !patience.is_spent() => patience.pause().await,
+                missing => break missing?,
+            }
+        };
         self.applied.restarted.push(node.host.clone());
         self.rolled.push((node.clone(), proved));
         let cluster = fleet.cluster(&node.cluster_id)?;
@@ -164,7 +190,7 @@ impl Roller {
     }
 
     /// Waits for the proof. Returns the node with its new process, and the ISRs that it is in.
-    async fn rejoin(
+    pub(super) async fn rejoin(
         &self,
         fleet: &mut Fleet,
         underway: &Underway,
@@ -206,10 +232,11 @@ impl Roller {
                     }
                     Err(error) => format!("the cluster to answer ({})", error.cause),
                 };
-            if snapshot.is_err()
-                || snapshot.is_ok_and(|snapshot| node.is_broker() && !snapshot.answering.contains(&node.id))
-            {
-                patience.work(work_done(member_of(cluster, &node)?, node.process.as_ref().map(|it| it.id.pid)).await?);
+            // Up to 3.4 a broker listens before it recovers its logs. One that is in an ISR is busy with clients.
+            if snapshot.is_ok_and(|it| {
+                node.is_broker() && !it.answering.contains(&node.id) && in_sync_set(&it, node.id).is_empty()
+            }) {
+                patience.work(work_done(member_of(cluster, &node)?).await?);
             }
             if patience.is_spent() {
                 return Ok(Err(Trouble::Stalled(awaited)));
@@ -218,88 +245,13 @@ impl Roller {
             patience.pause().await;
         }
     }
-
-    /// Puts the old files back, if there are any and the cluster can spare the node once more.
-    async fn give_up(
-        &mut self,
-        fleet: &mut Fleet,
-        underway: &Underway,
-        trouble: Trouble,
-        settings: &Settings,
-    ) -> Error {
-        let node = &underway.subject.node;
-        let attempt = async {
-            let cluster = fleet.cluster(&node.cluster_id)?;
-            let member = member_of(cluster, node)?;
-            let what = match trouble {
-                Trouble::Exited => "exited before it had rejoined".to_owned(),
-                Trouble::Stalled(awaited) => {
-                    let what =
-                        format!("made no progress for {} s, waiting for {awaited}", settings.rejoin_timeout.as_secs());
-                    let is_needed = cluster.snapshot(&[]).await.is_ok_and(|mut snapshot| {
-                        snapshot.stalled.insert(node.id);
-                        gate(&snapshot, &[node.id].into(), &settings.waivers) != Verdict::Go
-                    });
-                    if is_needed || !underway.job.can_roll_back() {
-                        let job = member.remote.ledger(&member.admin).await?.jobs.remove(&node.unit);
-                        let cause =
-                            format!("{} {what}; it is left running{}", node.unit, log_of(member, job.as_ref()).await);
-                        return Err(
-                            Error::task(cause).hint("the roll stops here; mend it, and run the same command again")
-                        );
-                    }
-                    what
-                }
-            };
-            member.remote.must(&member.admin, "start the rollback", underway.job.roll_back()).await?;
-            match self.follow_job(member, false, settings.rejoin_timeout).await? {
-                JobEnd::Done(job) | JobEnd::Stalled(job) => Ok((what, job)),
-                JobEnd::Rebooted(_) => Err(Error::task("the host rebooted during the rollback")),
-            }
-        };
-        match attempt.await {
-            Ok((what, job)) => self.after_rollback(fleet, underway, &what, &job, settings).await,
-            Err(error) => error.on(&node.host),
-        }
-    }
-
-    async fn after_rollback(
-        &mut self,
-        fleet: &mut Fleet,
-        underway: &Underway,
-        what: &str,
-        job: &Job,
-        settings: &Settings,
-    ) -> Error {
-        let old = &underway.subject.node;
-        let log = match fleet.cluster(&old.cluster_id).and_then(|cluster| member_of(cluster, old)) {
-            Ok(member) => log_of(member, Some(job)).await,
-            Err(_) => String::new(),
-        };
-        let files =
-            if underway.job.can_roll_back() { "Its old files are back" } else { "This run had not changed its files" };
-        let mut state = "IT IS DOWN: it did not start again";
-        if job.phase == Phase::Restored {
-            state = "it runs again, but has not rejoined";
-            if let Ok(Ok((node, _))) = self.rejoin(fleet, underway, settings).await {
-                state = "it runs again, in sync";
-                if let Ok(cluster) = fleet.cluster(&node.cluster_id) {
-                    // The failure is what must be told; leaders that stay away return by themselves.
-                    self.give_back_leaders(cluster, &node, settings).await.ok();
-                }
-            }
-        }
-        Error::task(format!("{} {what}. {files}, and {state}.{log}", old.unit))
-            .hint("the roll stops here, and the hosts still waiting were not touched")
-            .on(&old.host)
-    }
 }
 
 /// What differs still, and what overrides it.
 fn not_in_force(view: &mut View, node: &Node, expected_flags: &[String]) -> Viewed<Option<String>> {
     let (next, Some(process)) = (view.next_start(node)?, &node.process) else { return Ok(None) };
     if node.is_broker() && !view.cluster(node)?.configs.contains_key(&node.id) {
-        return Ok(Some("the broker did not report its settings".to_owned()));
+        return Err(Error::task("the broker does not report its settings").into());
     }
     let lost = process.flags_not_in_force(expected_flags);
     let mut missing = next.reasons;

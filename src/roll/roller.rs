@@ -64,6 +64,7 @@ impl Roller {
         most: usize,
         settings: &Settings,
     ) -> Result<Vec<Turn>> {
+        self.interrupt.check()?;
         let candidates = waiting.iter().flat_map(|turn| turn.nodes.iter().copied()).collect();
         let decide = |snapshot: &Snapshot| next_wave(snapshot, waiting, most, &settings.waivers);
         let wave = self.wait_at_gate(cluster, &candidates, &[], settings, decide).await?;
@@ -91,8 +92,8 @@ impl Roller {
         let mut patience = Patience::new(settings.gate_timeout);
         let mut stalls: HashMap<i32, Patience> = HashMap::new();
         loop {
-            self.interrupt.check()?;
-            let obstacle = match self.look(cluster, witnesses, candidates).await? {
+            let witnesses: Vec<i32> = witnesses.iter().chain(stalls.keys()).copied().collect();
+            let obstacle = match self.look(cluster, &witnesses, candidates).await? {
                 Err(no_evidence) => no_evidence,
                 Ok(mut snapshot) => {
                     stalls.retain(|id, _| is_out(&snapshot, *id));
@@ -100,7 +101,14 @@ impl Roller {
                         candidates.iter().filter(|id| is_out(&snapshot, **id)).filter_map(|id| cluster.members.get(id))
                     {
                         let stall = stalls.entry(member.node.id).or_insert_with(|| Patience::new(STALL));
-                        stall.work(work_done(member, member.node.process.as_ref().map(|it| it.id.pid)).await?);
+                        // Answering us is work too, so a broker that answers is judged by the growth of its replicas.
+                        let sizes = snapshot.replica_bytes.iter().filter(|((id, ..), _)| *id == member.node.id);
+                        let answers = snapshot.answering.contains(&member.node.id);
+                        stall.work(if answers {
+                            sizes.map(|(_, bytes)| bytes).sum()
+                        } else {
+                            work_done(member).await?
+                        });
                     }
                     snapshot.stalled = stalls.iter().filter(|(_, stall)| stall.is_spent()).map(|(id, _)| *id).collect();
                     match decide(&snapshot) {
@@ -122,6 +130,7 @@ impl Roller {
                 let hint = "mend that and run again; `--allow degraded` keeps only the min ISR and quorum rules";
                 return Err(Error::refused(cause).hint(hint));
             }
+            self.interrupt.check()?;
             self.events.waiting("gate", format!("waiting: {obstacle}"));
             patience.pause().await;
         }
@@ -153,10 +162,21 @@ impl Roller {
         };
         for (node, proved) in rolled {
             // One missed answer is the gate's to wait out; only the ISR itself tells of a real drop.
-            let dropped = behind(&snapshot, node.id, Some(proved)).into_iter().filter(|it| !it.isr.contains(&node.id));
-            let dropped: Vec<String> = dropped.map(partition_name).collect();
-            if !dropped.is_empty() {
-                return Err(halt(node, format!("it fell out of sync after its restart, in {}", some_of(&dropped))));
+            let dropped = |snapshot: &Snapshot| -> Vec<String> {
+                behind(snapshot, node.id, Some(proved))
+                    .into_iter()
+                    .filter(|it| !it.isr.contains(&node.id))
+                    .map(partition_name)
+                    .collect()
+            };
+            if !dropped(&snapshot).is_empty() {
+                // A witness may merely lag behind those that gave the proof.
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                if let Some(dropped) =
+                    cluster.snapshot(witnesses).await.ok().map(|it| dropped(&it)).filter(|it| !it.is_empty())
+                {
+                    return Err(halt(node, format!("it fell out of sync after its restart, in {}", some_of(&dropped))));
+                }
             }
         }
         Ok(Ok(snapshot))

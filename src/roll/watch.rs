@@ -30,10 +30,10 @@ pub async fn is_alive(cluster: &Cluster, node: &Node) -> Result<bool> {
     Ok(member.remote.run_one(&member.admin, process.id.test(), PATIENCE).await?.status == 0)
 }
 
-/// The bytes that a process has read and written.
-pub async fn work_done(member: &Member, pid: Option<u32>) -> Result<u64> {
-    let Some(pid) = pid else { return Ok(0) };
-    let output = member.remote.run_one(&member.admin, format!("k_print /proc/{pid}/io"), PATIENCE).await?;
+/// The bytes that the processes of a node's unit have read and written.
+pub async fn work_done(member: &Member) -> Result<u64> {
+    let output =
+        member.remote.run_one(&member.admin, format!("k_unit_io {}", quote(&member.node.unit)), PATIENCE).await?;
     let text = String::from_utf8_lossy(&output.stdout);
     Ok(text.lines().filter_map(|line| line.split_once(": ")?.1.parse::<u64>().ok()).fold(0, u64::saturating_add))
 }
@@ -41,12 +41,10 @@ pub async fn work_done(member: &Member, pid: Option<u32>) -> Result<u64> {
 impl Roller {
     pub(super) async fn follow_job(&self, member: &Member, may_reboot: bool, timeout: Duration) -> Result<JobEnd> {
         let Member { node, remote, admin } = member;
+        let limit = if may_reboot { WHILE_REBOOTING } else { Duration::MAX };
         let (mut patience, mut last_phase) = (Patience::new(timeout), None);
         loop {
-            let ledger = match may_reboot {
-                true => tokio::time::timeout(WHILE_REBOOTING, remote.ledger(admin)).await.ok(),
-                false => Some(remote.ledger(admin).await),
-            };
+            let ledger = tokio::time::timeout(limit, remote.ledger(admin)).await.ok();
             let job = match ledger {
                 Some(Ok(mut ledger)) => ledger.jobs.remove(&node.unit),
                 Some(Err(error)) if !may_reboot || error.failure != Failure::Unreachable => {
@@ -55,18 +53,21 @@ impl Roller {
                 _ => return self.await_boot(member, timeout).await.map(JobEnd::Rebooted),
             };
             let job = job.ok_or_else(|| Error::task("its restart job has vanished").on(&node.host))?;
-            let (doing, pid) = match job.phase {
+            let doing = match job.phase {
                 _ if !job.is_at_work() => return Ok(JobEnd::Done(job)),
                 Phase::Rebooting => return self.await_boot(member, timeout).await.map(JobEnd::Rebooted),
-                Phase::Stopping => ("its controlled shutdown", node.process.as_ref().map(|process| process.id.pid)),
-                Phase::Executing => ("the command of --exec", None),
-                Phase::Restoring => ("it to start again on its old files", job.main),
-                _ => ("the new process to recover its logs and listen", job.main),
+                Phase::Stopping => "its controlled shutdown",
+                Phase::Executing => "the command of --exec",
+                Phase::Restoring => "it to start again on its old files",
+                _ => "the new process to recover its logs and listen",
             };
             if last_phase.replace(job.phase) != Some(job.phase) || job.phase == Phase::Executing {
                 patience.progress();
             }
-            patience.work(if may_reboot && job.phase != Phase::Starting { 0 } else { work_done(member, pid).await? });
+            // If the connection has just gone, the next look at the job says so.
+            if let Ok(Ok(bytes)) = tokio::time::timeout(limit, work_done(member)).await {
+                patience.work(bytes);
+            }
             if patience.is_spent() && job.phase == Phase::Starting {
                 return Ok(JobEnd::Stalled(job));
             }

@@ -43,6 +43,8 @@ fn a_host_may_run_a_broker_and_a_controller() {
     let lab = with_topic(Lab::kafka(3).quick().controllers(3).colocated());
     let producer = lab.producer("events");
     let active = format!("broker{}", lab.witness().quorum_leader() - 100);
+    // On this host a restart of the controller takes the broker along.
+    drop_in(&lab, &active, "[Unit]\nRequires=kafka-controller.service");
     kmend(&lab, "apply").succeeded();
     let controllers = lab.controller_downtimes();
     assert_eq!(
@@ -51,7 +53,7 @@ fn a_host_may_run_a_broker_and_a_controller() {
     );
     assert_controller_is_tuned(&lab, "broker2");
     assert_converged(&lab, "");
-    assert_eq!(restarts(&lab), [1, 1, 1]);
+    assert_eq!(restarts(&lab), BROKERS.map(|host| if host == active { 2 } else { 1 }));
     assert_unnoticed(&lab, producer);
 }
 

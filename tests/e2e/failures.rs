@@ -130,3 +130,33 @@ fn the_stop_gets_the_time_it_needs_and_an_unclean_one_halts_the_roll() {
     fails_on_the_first(&lab, &setting("num.io.threads", "5"), "did not shut down cleanly");
     assert_nothing_lost(producer);
 }
+
+#[test]
+fn a_rollback_covers_other_users_edits_and_earlier_plays_and_admits_what_it_left() {
+    let lab = quick_cluster();
+    let producer = lab.producer("events");
+    on_all(&lab, "chown -R kafka /opt/kafka/config; echo old >/etc/note");
+    lab.write(
+        "play.yml",
+        format!(
+            "- hosts: broker1
+  become: true
+  tasks:
+    - copy: dest=/etc/note content=new
+    - lineinfile: path={CONFIG} line=metric.reporters=no.such.Reporter
+      become_user: kafka
+- hosts: broker1
+  tasks:
+    - shell: echo theirs >/etc/note
+      become: true
+    - systemd: name=kafka state=restarted
+      become: true"
+        ),
+    );
+    says(
+        says(kmend(&lab, "apply play.yml").exited(1), "but for some that were edited again"),
+        "what earlier plays change",
+    );
+    assert_eq!(lab.sh("broker1", &format!("! grep Reporter {CONFIG}; cat /etc/note")), "theirs");
+    assert_unnoticed(&lab, producer);
+}

@@ -36,6 +36,8 @@ fn degraded_leaves_only_the_min_isr_and_quorum_rules() {
     let producer = lab.producer("events");
     refused(&lab, &format!("-l {first}"), "down or not answering");
     says(kmend(&lab, &format!("roll --all -l {first} --allow degraded")).succeeded(), "cannot move");
+    let raise = format!("apply {} -e kmend_gate_timeout=1 --allow degraded", setting("min.insync.replicas", "2"));
+    says(kmend(&lab, &raise).exited(5), "down or not answering");
     assert_eq!(lab.broker_pid("broker4"), 0, "kmend starts no broker that it did not stop");
 
     lab.sh("broker4", "systemctl start kafka");

@@ -123,3 +123,18 @@ fn holds_keep_every_run_off_even_one_under_way() {
     lab.sh("broker1", "test ! -e /etc/late");
     assert_unnoticed(&lab, producer);
 }
+
+#[test]
+fn the_next_run_waits_for_a_restart_job_that_a_killed_one_left_at_work() {
+    let lab = quick_cluster();
+    let command = "roll --all -l broker1 --exec 'echo x >>/tmp/ran; while ! test -e /tmp/go; do sleep 0.1; done'";
+    let first = Running::start(&lab, command);
+    lab.wait_until("the command runs", || lab.try_sh("broker1", "test -e /tmp/ran").code == 0);
+    drop(first);
+    let mut second = Running::start(&lab, command);
+    second.until("waiting for an earlier run's restart");
+    assert_eq!(lab.broker_pid("broker1"), 0);
+    lab.sh("broker1", "touch /tmp/go");
+    second.finish().succeeded();
+    assert_eq!((restarts(&lab), lab.sh("broker1", "cat /tmp/ran")), ([1, 0, 0], "x".to_owned()));
+}

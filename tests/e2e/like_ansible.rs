@@ -44,7 +44,7 @@ fn every_shared_module_leaves_the_same_files() {
     let seed = "mkdir -p /etc/work/old/sub /etc/work/tree/sub; cd /etc/work; touch old/sub/f tree/sub/f; echo old >kept
         printf 'a=1\\n#b=2\\nc=3\\nis gone\\nlast' >lines; chown admin lines; chmod 640 lines
         printf '# note\\nvm.dirty_ratio = 20\\nvm.swappiness = 9\\n' >sysctl.conf
-        printf 'kafka soft nofile 10 # low\\nkafka hard nofile 9000\\n' >limits.conf";
+        printf 'kafka soft nofile 10\\nkafka hard nofile 9000\\n' >limits.conf";
     let playbook = format!("{TESTS}/e2e/playbooks/modules.yml");
     let changed = same_changes(&lab, seed, &playbook);
     assert!(changed.len() > 20, "{changed:?}");

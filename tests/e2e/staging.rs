@@ -157,3 +157,32 @@ fn bad_input_is_refused_before_any_connection() {
     refused("debug:", &["-e", "kmend_soak=soon"], &["kmend_soak"]);
     refused("debug:", &["-l", "nobody"], &["nobody"]);
 }
+
+#[test]
+fn plays_that_depend_on_their_own_effects_run_again_and_again() {
+    let lab = Lab::hosts(2).light().start();
+    write_tasks(
+        &lab,
+        "
+- file: { path: /etc/d, state: absent }
+- file: { path: /etc/d, state: directory }
+- copy: { dest: /etc/d/f, content: '{{ word }}' }
+- command: cat /etc/d/f
+  register: read
+  check_mode: false
+  changed_when: false
+- copy: { dest: /etc/echo, content: '{{ read.stdout }}' }",
+    );
+    for word in ["one", "two"] {
+        kmend(&lab, &format!("apply play.yml -e word={word}")).succeeded();
+        assert_eq!(on_all(&lab, "cat /etc/echo; rm /etc/echo; touch /etc/d/stray"), [word, word]);
+    }
+
+    // The first host goes ahead of the second, whose result it asks for.
+    write_tasks(
+        &lab,
+        "\n- { command: 'true', register: r }\n- { shell: echo x >>/tmp/runs, failed_when: hostvars.broker2.r.rc != 0 }",
+    );
+    kmend(&lab, "apply play.yml").succeeded();
+    assert_eq!(on_all(&lab, "cat /tmp/runs"), ["x", "x"]);
+}

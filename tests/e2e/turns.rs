@@ -122,3 +122,40 @@ fn a_cluster_with_no_node_running_starts_together() {
     kmend(&lab, "apply play.yml").succeeded();
     assert_eq!(lab.witness().broker_config(3)["unclean.leader.election.enable"].value.as_deref(), Some("false"));
 }
+
+/// Kills kmend while the play's command is blocked on the first host, and runs it again.
+fn kill_and_run_again(lab: &Lab, arguments: &str) {
+    let first = &order(&plan(lab, arguments))[0];
+    lab.sh(first, "rm -f /tmp/waiting; touch /tmp/block");
+    let running = Running::start(lab, &format!("apply {arguments}"));
+    lab.wait_until("the command runs", || lab.try_sh(first, "test -e /tmp/waiting").code == 0);
+    drop(running);
+    lab.sh(first, "rm /tmp/block; flock /run/kmend/lock true");
+    kmend(lab, &format!("apply {arguments}")).succeeded();
+}
+
+#[test]
+fn a_restart_outlives_a_kill_however_the_play_asks_for_it() {
+    let lab = quick_cluster();
+    let producer = lab.producer("events");
+    let block = "touch /tmp/waiting; while test -e /tmp/block; do sleep 0.1; done";
+    let wait = format!("{{shell: '{block}', changed_when: false}}");
+    let edit = |name: &str| format!("{{copy: dest=/etc/{name} content=x, register: file}}");
+    let unit = |state: &str| format!("{{systemd: name=kafka state={state}, when: file is changed}}");
+
+    write_tasks(&lab, &[&edit("a"), &wait, &unit("restarted")]);
+    kill_and_run_again(&lab, "play.yml -l broker1");
+    assert_eq!(restarts(&lab), [1, 0, 0]);
+
+    // The second run skips the stop and the start, and only the mark says that kmend left the broker down.
+    write_tasks(&lab, &[&edit("b"), &unit("stopped"), &wait, &unit("started")]);
+    kill_and_run_again(&lab, "play.yml -l broker1 --allow stop");
+    assert_eq!(restarts(&lab), [2, 0, 0]);
+
+    let task = format!("{{shell: 'touch /etc/c; {block}', args: {{creates: /etc/c}}, notify: again}}");
+    let handler = "{name: again, systemd: name=kafka state=restarted}";
+    lab.write("play.yml", format!("- {{hosts: brokers, become: true, tasks: [{task}], handlers: [{handler}]}}"));
+    kill_and_run_again(&lab, "play.yml -l broker1");
+    assert_eq!(restarts(&lab), [3, 0, 0]);
+    assert_unnoticed(&lab, producer);
+}

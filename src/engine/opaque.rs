@@ -1,0 +1,112 @@
+//! Runs an opaque step on its host: a command, a unit's start or stop, or a wait.
+
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+
+use super::barrier::Deed;
+use crate::host::{Identity, LARGEST_FILE, PATIENCE, Process, Remote};
+use crate::model::{Error, Failure, Result};
+use crate::modules::{Action, Condition, Outcome, Verb, Wait, command_fields};
+use crate::playbook::python_regex;
+use crate::roll::Interrupt;
+use crate::ssh::{Output, quote};
+
+const ONE_TRY: Duration = Duration::from_secs(5);
+/// How much is searched of a file that is too large to be read whole.
+const LONG_FILE_TAIL: u64 = 1 << 20;
+
+pub fn systemctl(verb: Verb, unit: &str) -> String {
+    format!("systemctl {} -- {} 9>&-", verb.word(), quote(unit))
+}
+
+pub async fn perform(interrupt: &Interrupt, remote: &Remote, deed: &Deed, watched: &[Process]) -> Result<Outcome> {
+    let who = &deed.call.identity;
+    let mut outcome = Outcome::default();
+    let script = match &deed.action {
+        Action::Command(command) => command.script.clone(),
+        Action::Unit(verb, unit) => systemctl(*verb, unit),
+        Action::Wait(wait) => {
+            outcome.failure = wait_for(interrupt, remote, who, wait).await?;
+            ":".to_owned()
+        }
+        Action::Restart(_) => return Ok(outcome),
+    };
+    // With `hidepid`, another user's shell would take every process for gone.
+    let checks = watched.iter().map(|process| format!("{} || ! [ -d /proc/1 ]", process.id.test()));
+    let outputs = remote.run(who, std::iter::once(script).chain(checks).collect(), None).await?;
+    if let Some((process, _)) = watched.iter().zip(outputs.iter().skip(1)).find(|(_, check)| check.status != 0) {
+        let cause =
+            format!("Kafka (PID {}) stopped during `{}`, outside the gate", process.id.pid, deed.call.task.name);
+        return Err(Error::task(cause)
+            .hint("the run stops here; restart Kafka with the `systemd` module")
+            .on(remote.name()));
+    }
+    if let Some(output) = outputs.first() {
+        if let Action::Command(command) = &deed.action {
+            outcome.fields = command_fields(output, command.strips_newlines);
+        }
+        outcome.failure = outcome.failure.or_else(|| failure_of(output));
+    }
+    Ok(outcome)
+}
+
+fn failure_of(output: &Output) -> Option<String> {
+    let said =
+        String::from_utf8_lossy(if output.stderr.trim_ascii().is_empty() { &output.stdout } else { &output.stderr });
+    let mut last: Vec<&str> = said.trim().lines().rev().take(10).collect();
+    last.reverse();
+    let last: String = last.into_iter().map(|line| format!("\n  | {line}")).collect();
+    (output.status != 0).then(|| format!("exit status {}{last}", output.status))
+}
+
+/// Returns the failure, if the time runs out.
+async fn wait_for(interrupt: &Interrupt, remote: &Remote, who: &Identity, wait: &Wait) -> Result<Option<String>> {
+    let (began, mut content) = (Instant::now(), Vec::new());
+    loop {
+        interrupt.check()?;
+        let waited = began.elapsed();
+        let is_over = match &wait.condition {
+            None => waited >= wait.delay + wait.timeout,
+            Some(condition) => {
+                waited >= wait.delay && holds(remote, who, condition, &mut content).await? == wait.until_true
+            }
+        };
+        if is_over {
+            return Ok(None);
+        }
+        if wait.condition.is_some() && waited >= wait.timeout.max(wait.delay) {
+            return Ok(Some(wait.failure.clone().unwrap_or(format!("still not so after {} s", waited.as_secs()))));
+        }
+        tokio::time::sleep((waited / 10).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
+    }
+}
+
+/// `content` is what the last look read of a file. A log only grows, so the next fetches just the rest.
+async fn holds(remote: &Remote, who: &Identity, condition: &Condition, content: &mut Vec<u8>) -> Result<bool> {
+    match condition {
+        Condition::Port { host, port } => match tokio::time::timeout(ONE_TRY, remote.tunnel(host, *port)).await {
+            Ok(Err(error)) if error.failure != Failure::Task => Err(error),
+            opened => Ok(matches!(opened, Ok(Ok(_)))),
+        },
+        Condition::Path { path, pattern: None } => {
+            Ok(remote.run_one(who, format!("[ -e {} ]", quote(path)), PATIENCE).await?.status == 0)
+        }
+        Condition::Path { path, pattern: Some(pattern) } => {
+            let (path, had) = (quote(path), content.len());
+            let sum = hex::encode(Sha256::digest(&content));
+            let script = format!(
+                "if [ \"$(head -c {had} -- {path} | sha256sum)\" = '{sum}  -' ] && [ \"$(wc -c <{path})\" -le {LARGEST_FILE} ]; \
+                 then printf +; tail -c +{} -- {path}; else printf =; tail -c {LONG_FILE_TAIL} -- {path}; fi",
+                had + 1
+            );
+            let output = remote.run_one(who, script, PATIENCE).await?;
+            if !output.stdout.starts_with(b"+") {
+                content.clear();
+            }
+            content.extend(output.stdout.iter().skip(1));
+            let regex = python_regex(&format!("(?m){pattern}"))?;
+            Ok(output.status == 0 && regex.is_match(&*String::from_utf8_lossy(content)).unwrap_or(false))
+        }
+    }
+}

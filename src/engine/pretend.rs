@@ -1,0 +1,153 @@
+//! What a preview does at a barrier: it notes the step, and assumes that it changes nothing.
+
+use super::barrier::{Barrier, Deed};
+use super::judge::{Answer, never_holds};
+use super::program::Instruction;
+use super::review::{Review, concealed};
+use super::step::{Call, Stepper};
+use crate::host::{Halt, Memo, Node, Staged, Viewed};
+use crate::model::{Change, ChangeKind};
+use crate::modules::{Action, Restart, Verb};
+
+impl Stepper<'_> {
+    pub fn pretend_end(&mut self, review: &Review) -> Viewed<Option<Barrier>> {
+        self.pretend_stops(review)?;
+        for (node, judged) in review.nodes.iter().zip(&review.judged) {
+            if review.ledger.unfinished(node).is_some() {
+                self.findings.unfinished.retain(|other| other.unit != node.unit);
+                self.findings.unfinished.push(node.clone());
+            }
+            if judged.is_some() || review.ledger.open_mark(node).is_some() {
+                self.note_pending(node)?;
+            }
+        }
+        self.findings.has_job_at_work = review.ledger.jobs.values().any(|job| job.is_at_work());
+        self.findings.hold = review.ledger.holds.first().map(|hold| hold.refusal(&self.run.name));
+        Ok(self.advance())
+    }
+
+    fn note_pending(&mut self, node: &Node) -> Viewed<()> {
+        let is_last_play = self
+            .context
+            .site
+            .play_hosts
+            .iter()
+            .skip(self.context.play_index + 1)
+            .all(|hosts| !hosts.contains(&self.run.name));
+        if is_last_play && self.run.staged.memos(Memo::Active).all(|(unit, _)| unit != node.unit) {
+            match self.viewing(&self.run.admin.clone(), None, |view| view.owed_restart(node)) {
+                Ok((owed, _)) if self.run.staged.has_hidden() => {
+                    self.findings.pending.extend(owed.iter().map(|it| concealed(it)))
+                }
+                Ok((owed, _)) => self.findings.pending.extend(owed),
+                Err(Halt::Unknown) => {}
+                Err(halt) => return Err(halt),
+            }
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, memo: Memo, unit: &str, value: Option<&str>) -> Viewed<()> {
+        let ((), effects) = self.viewing(&self.run.admin.clone(), None, |view| {
+            view.set_memo(memo, unit, value);
+            Ok(())
+        })?;
+        self.run.staged.extend(effects.edits);
+        Ok(())
+    }
+
+    fn pretend_stops(&mut self, review: &Review) -> Viewed<()> {
+        for node in &review.stops {
+            self.remember(Memo::StopAsked, &node.unit, None)?;
+            self.remember(Memo::Active, &node.unit, Some("no"))?;
+            self.findings.actions.push(Change::new(ChangeKind::Unit, &node.unit, "will stop\n"));
+            self.play_findings().has_work = true;
+        }
+        Ok(())
+    }
+
+    pub fn pretend(&mut self, staged: Staged, review: &Review, deed: Deed) -> Viewed<Option<Barrier>> {
+        let Deed { call, outcome, action, is_read_only } = deed;
+        for (target, edit) in staged.writes() {
+            self.findings.interim.entry(target.clone()).or_insert_with(|| edit.clone());
+        }
+        self.run.staged = staged;
+        self.pretend_stops(review)?;
+        self.run.after_opaque |= !is_read_only;
+        self.play_findings().has_work = true;
+        let will = if call.is_sure { "will" } else { "may" };
+        let text = if call.is_secret { format!("{} (hidden by no_log)", call.task.name) } else { action.describe() };
+        let mut answer = Answer::Unknown { changes: outcome.changed.then_some(true) };
+        match &action {
+            Action::Wait(_) => self.findings.steps.push(format!("{will} {text}")),
+            Action::Command(_) if never_holds(&call.task.changed_when) => {
+                self.findings.steps.push(format!("{will} run: {text}"))
+            }
+            Action::Command(_) => {
+                self.findings.actions.push(Change::new(ChangeKind::Command, text, format!("{will} run\n")))
+            }
+            Action::Unit(verb, unit) => {
+                self.findings.actions.push(Change::new(ChangeKind::Unit, unit, format!("{will} {}\n", verb.word())));
+                self.remember(Memo::Active, unit, Some(if *verb == Verb::Stop { "no" } else { "yes" }))?;
+                self.play_findings().started.extend((*verb == Verb::Start).then(|| unit.clone()));
+            }
+            Action::Restart(restarts) => {
+                for restart in restarts {
+                    let unit = &restart.node.unit;
+                    let judged = review.nodes.iter().zip(&review.judged).find(|(node, _)| node.unit == *unit);
+                    let digest = judged.and_then(|(_, judged)| Some(judged.as_ref()?.0.digest.clone()));
+                    // A restart that may not happen settles nothing that is surely owed.
+                    if call.is_sure || restart.owed.is_empty() {
+                        self.remember(Memo::Restarted, unit, Some(&digest.unwrap_or_default()))?;
+                    }
+                    self.findings.restart.extend(self.reasons(&call, restart));
+                    self.record_restart(&call, restart);
+                    self.play_findings().nodes.insert(unit.clone(), restart.node.clone());
+                }
+            }
+        }
+        if call.is_sure && matches!(action, Action::Unit(..) | Action::Restart(_)) {
+            answer = Answer::Known(outcome);
+        }
+        self.judge(&call, answer)
+    }
+
+    pub fn reasons(&self, call: &Call, restart: &Restart) -> Vec<String> {
+        let Restart { node, owed, is_certain } = restart;
+        let task = format!("`{}` ({})", call.task.name, call.task.location);
+        match (call.is_sure && *is_certain, owed.is_empty()) {
+            (false, _) => vec![format!("{task} may restart {}; known after apply", node.unit)],
+            (true, true) => vec![format!("{task} restarts {}", node.unit)],
+            (true, false) if call.is_secret || self.run.staged.has_hidden() => {
+                owed.iter().map(|it| concealed(it)).collect()
+            }
+            (true, false) if node.is_broker() => owed.clone(),
+            (true, false) => owed.iter().map(|reason| format!("controller: {reason}")).collect(),
+        }
+    }
+
+    pub fn record_restart(&mut self, call: &Call, restart: &Restart) {
+        let unit = restart.node.unit.clone();
+        if let Instruction::Handler { index, .. } = self.context.program.instructions[self.run.at] {
+            self.play_findings().handlers.insert(index, unit.clone());
+        }
+        let earlier = self.findings.plays.range(..self.context.play_index);
+        if earlier.into_iter().any(|(_, play)| play.has_work && play.nodes.is_empty()) {
+            self.findings
+                .notes
+                .insert("what earlier plays change reaches every host before the first restart".to_owned());
+        }
+        self.play_findings().certain.extend((call.is_sure && restart.is_certain).then_some(unit));
+    }
+
+    pub fn record_unknown(&mut self, call: &Call) {
+        let change = Change::new(
+            ChangeKind::Unknown,
+            format!("{} ({})", call.task.name, call.task.location),
+            "known after apply\n",
+        );
+        if self.findings.actions.last() != Some(&change) {
+            self.findings.actions.push(change);
+        }
+    }
+}
