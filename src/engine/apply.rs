@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::binding::unplanned;
 use super::driver::{Engine, Pace};
-use crate::host::{Mark, Target};
+use crate::host::{Mark, State, Target};
 use crate::model::{Applied, Error, Failure, Plan, Result};
-use crate::roll::{Settings, Turn};
+use crate::roll::{DynamicChanges, Settings, Turn};
 
 impl Engine {
     /// Previews for an apply: a restart job that is still at work would outdate the plan, so it is waited for.
@@ -40,7 +41,8 @@ impl Engine {
     }
 
     async fn apply_plays(&mut self, plan: &Plan) -> Result<()> {
-        self.prepare(plan).await?;
+        let planned = self.dynamic_changes()?;
+        self.prepare(plan, &planned).await?;
         let findings = std::mem::take(&mut self.findings);
         let unfinished: Vec<_> = findings.iter().flat_map(|findings| findings.unfinished.clone()).collect();
         let starters =
@@ -60,6 +62,9 @@ impl Engine {
         let mut elections = self.site.roller.rolled_clusters();
         elections.extend((0..self.programs.len()).flat_map(|play| self.planned_turns(play).into_keys()));
         for (key, edit) in self.dynamic_changes()? {
+            if planned.get(&key).is_none_or(|it| it.after != edit.after && it.after != State::Unknown) {
+                return Err(unplanned(&format!("the dynamic value of {}", key.key)));
+            }
             let asker = self
                 .runs
                 .iter()
@@ -88,7 +93,7 @@ impl Engine {
     }
 
     /// Takes the locks, and leaves the marks by which an interrupted `roll --all` is resumed.
-    async fn prepare(&mut self, plan: &Plan) -> Result<()> {
+    async fn prepare(&mut self, plan: &Plan, dynamic: &DynamicChanges) -> Result<()> {
         let busy: BTreeSet<&str> = plan.hosts.iter().filter(|host| host.has_work()).map(|host| &*host.name).collect();
         let changed = self.runs.iter().zip(&self.findings).filter(|(run, _)| busy.contains(&*run.name));
         let changed = changed.map(|(run, findings)| (run.name.clone(), findings.admin.clone())).collect();
@@ -111,7 +116,7 @@ impl Engine {
                 .map(|state| state.snapshot.nodes());
             clusters.entry(node.cluster_id.clone()).or_default().extend(known.into_iter().flatten().chain([node.id]));
         }
-        for key in self.dynamic_changes()?.into_keys() {
+        for key in dynamic.keys() {
             clusters.entry(key.cluster.clone()).or_default().extend(self.cluster_state(&key.cluster)?.snapshot.nodes());
         }
         self.site.roller.lock(&mut self.site.fleet, changed, &clusters).await?;

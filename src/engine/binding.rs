@@ -14,7 +14,10 @@ impl Stepper<'_> {
     /// In a preview, remembers a task's edits. In an apply, refuses one that the preview did not make, unless the
     /// preview could not know it or an opaque step has moved its target.
     pub fn bind(&mut self, edits: &Staged) -> Result<()> {
-        for (target, edit) in edits.changes().filter(|(target, _)| **target != Target::SystemdReload) {
+        // A dynamic config is the cluster's, and is held to the plan once all hosts have asked.
+        for (target, edit) in
+            edits.changes().filter(|(target, _)| !matches!(target, Target::SystemdReload | Target::Dynamic(_)))
+        {
             let (before, after) = (edit.before.digests(target), edit.after.digests(target));
             let Some(plan) = self.plan else {
                 self.findings.known.extend(after);

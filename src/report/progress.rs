@@ -26,6 +26,7 @@ pub struct Progress {
 }
 
 struct Wait {
+    text: String,
     bar: Option<ProgressBar>,
     next_mention: Instant,
 }
@@ -33,7 +34,23 @@ struct Wait {
 impl Progress {
     pub fn new(is_verbose: bool) -> Self {
         let bars = std::io::stderr().is_terminal().then(MultiProgress::new).filter(|bars| !bars.is_hidden());
-        Self { bars, waits: Arc::default(), is_verbose }
+        let progress = Self { bars, waits: Arc::default(), is_verbose };
+        if progress.bars.is_none() {
+            let progress = progress.clone();
+            std::thread::spawn(move || progress.mention_waits());
+        }
+        progress
+    }
+
+    fn mention_waits(&self) {
+        loop {
+            std::thread::sleep(FIRST_MENTION / 4);
+            let mut waits = self.waits.lock().unwrap_or_else(PoisonError::into_inner);
+            for (subject, wait) in waits.iter_mut().filter(|(_, wait)| wait.next_mention <= Instant::now()) {
+                wait.next_mention = Instant::now() + LATER_MENTIONS;
+                self.print(subject, &wait.text);
+            }
+        }
     }
 
     pub fn events(&self) -> Events {
@@ -68,15 +85,13 @@ impl Progress {
             Event::Detail { .. } => {}
             Event::Waiting { subject, text } => {
                 let bars = self.bars.as_ref().filter(|_| waits.len() < MOST_LINES);
-                let wait = waits
-                    .entry(subject.clone())
-                    .or_insert_with(|| Wait { bar: bars.map(spinner), next_mention: Instant::now() + FIRST_MENTION });
-                if let Some(bar) = &wait.bar {
-                    bar.set_message(line(&subject, &text).replace('\n', " "));
-                } else if self.bars.is_none() && Instant::now() >= wait.next_mention {
-                    wait.next_mention = Instant::now() + LATER_MENTIONS;
-                    self.print(&subject, &text);
-                }
+                let wait = waits.entry(subject.clone()).or_insert_with(|| Wait {
+                    text: String::new(),
+                    bar: bars.map(spinner),
+                    next_mention: Instant::now() + FIRST_MENTION,
+                });
+                wait.bar.iter().for_each(|bar| bar.set_message(line(&subject, &text).replace('\n', " ")));
+                wait.text = text;
             }
         }
     }

@@ -65,17 +65,17 @@ fn a_start_that_hangs_is_rolled_back_and_one_that_recovers_is_left_to_finish() {
 fn an_open_port_is_no_proof_while_the_isr_is_short() {
     let lab = quick_cluster();
     let producer = lab.producer("events");
-    // A follower that is out of sync may now copy next to nothing.
-    tool(&lab, "broker1", "configs", "--alter --topic events --add-config 'follower.replication.throttled.replicas=*'");
+    // A follower that is out of sync is now sent nothing.
+    tool(&lab, "broker1", "configs", "--alter --topic events --add-config 'leader.replication.throttled.replicas=*'");
     for id in 1..=3 {
         tool(
             &lab,
             "broker1",
             "configs",
-            &format!("--alter --broker {id} --add-config follower.replication.throttled.rate=1"),
+            &format!("--alter --broker {id} --add-config leader.replication.throttled.rate=1"),
         );
     }
-    let arguments = format!("{} -e kmend_rejoin_timeout=10", setting("replica.fetch.max.bytes", "1"));
+    let arguments = format!("{} -e kmend_rejoin_timeout=10", setting("replica.fetch.backoff.ms", "500"));
     let (first, _) = fails_on_the_first(&lab, &arguments, "to catch up: events-");
     lab.sh(&first, &format!("! grep replica.fetch {CONFIG}; systemctl is-active kafka"));
     assert_nothing_lost(producer);

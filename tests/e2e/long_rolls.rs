@@ -13,7 +13,7 @@ fn brokers_restart_together_only_where_the_partition_map_allows() {
 
     // Two brokers of one rack now share a partition, whatever their label says.
     tool(&lab, "broker1", "topics", "--create --topic careless --replica-assignment 1:4:2");
-    assert_eq!(waves().len(), 4);
+    assert!(!waves().iter().any(|wave| wave.contains(&"broker1".into()) && wave.contains(&"broker4".into())));
     let producer = lab.producer("events");
     says(kmend(&lab, &format!("apply {arguments}")).succeeded(), " s left");
     let (downtimes, partitions) = (lab.downtimes(), lab.witness().partitions());
