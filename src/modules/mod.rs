@@ -127,3 +127,34 @@ const fn required(name: &'static str, about: &'static str) -> Param {
 const fn aliased(param: Param, aliases: &'static [&'static str]) -> Param {
     Param { aliases, ..param }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(spec: &ModuleSpec) -> String {
+        let row = |param: &Param| {
+            let names: Vec<String> = [param.name].iter().chain(param.aliases).map(|name| format!("`{name}`")).collect();
+            format!("| {} | {}{} |\n", names.join(", "), if param.required { "Required. " } else { "" }, param.about)
+        };
+        format!(
+            "\n### {}\n\n| Parameter | Means |\n|---|---|\n{}",
+            spec.name,
+            spec.params.iter().map(row).collect::<String>()
+        )
+    }
+
+    /// `KMEND_WRITE_DOCS=1 cargo test --lib reference` brings the page up to date.
+    #[test]
+    fn the_reference_page_lists_the_parameters_that_the_parser_takes() {
+        const HEADING: &str = "## Parameters\n";
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/modules.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let tables: String = specs().into_iter().filter(|spec| !spec.params.is_empty()).map(table).collect();
+        let current = format!("{}{HEADING}{tables}", page.split_once(HEADING).unwrap().0);
+        if std::env::var_os("KMEND_WRITE_DOCS").is_some() {
+            std::fs::write(path, &current).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == current, "docs/modules.md is out of date");
+    }
+}
