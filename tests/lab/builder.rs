@@ -63,6 +63,10 @@ impl Builder {
         self.flag("--secured")
     }
 
+    pub fn layouts(self) -> Builder {
+        self.flag("--layouts")
+    }
+
     /// Returns once every host takes logins and every broker serves.
     pub fn start(self) -> Lab {
         static STARTED: AtomicUsize = AtomicUsize::new(0);

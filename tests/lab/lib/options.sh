@@ -3,7 +3,7 @@
 
 parse_options() {
     size=3 second_size=0 controller_count=0 racks=0
-    light='' python='' kafka='' quick='' colocated='' zookeeper='' secured=''
+    light='' python='' kafka='' quick='' colocated='' zookeeper='' secured='' layouts=''
     while (($#)); do
         case $1 in
         --hosts | --racks | --controllers | --second-cluster)
@@ -20,12 +20,14 @@ parse_options() {
         --zookeeper) kafka=yes zookeeper=yes ;;
         --second-cluster) kafka=yes second_size=$2 && shift ;;
         --secured) kafka=yes secured=yes ;;
+        --layouts) kafka=yes layouts=yes ;;
         *) fail "unknown option $1; run 'lab' alone for the list" ;;
         esac
         shift
     done
     [[ -z $light || -z $kafka ]] || fail "--light hosts have no systemd to run Kafka"
     [[ -z $zookeeper || $secured$controller_count == 0 ]] || fail "--secured and --controllers need KRaft, not --zookeeper"
+    [[ -z $layouts ]] || ((size >= 3)) || fail "--layouts needs three hosts or more"
     [[ -z $colocated ]] || ((controller_count > 0 && controller_count <= size)) ||
         fail "--colocated needs --controllers N, with N no more than --hosts"
 
