@@ -3,6 +3,8 @@
 pub mod cli;
 pub mod engine;
 pub mod formats;
+#[cfg(test)]
+mod fuzz;
 pub mod guards;
 pub mod host;
 pub mod kafka;

@@ -32,7 +32,7 @@ pub async fn run(arguments: Arguments) -> Ending {
     if check {
         return plan::run(plan::Arguments { tasks, hosts }).await;
     }
-    let (playbook, options) = tasks.load()?;
+    let (playbook, options) = tasks.load(&hosts)?;
     let (site, session) =
         hosts.open(Some(playbook), Options { hooks: Hooks { before, after, ..Hooks::default() }, ..options })?;
     review_and_apply(Engine::new(site)?, &session, yes).await

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::init;
 use super::terminal::Terminal;
 use crate::engine::{Options, Site};
 use crate::model::{Error, Result};
@@ -18,9 +19,9 @@ use crate::ssh::Prompt;
 #[derive(Args)]
 #[command(next_help_heading = "Hosts")]
 pub struct Hosts {
-    /// An inventory file or folder, or hosts with commas between them
-    #[arg(short, long, value_name = "INVENTORY", required = true)]
-    inventory: Vec<String>,
+    /// An inventory file or folder, or hosts with commas between them [default: the one that `init` wrote here]
+    #[arg(short, long, value_name = "INVENTORY")]
+    pub inventory: Vec<String>,
     /// Change only the hosts that match this pattern; the gate still looks at the whole cluster
     #[arg(short, long, value_name = "PATTERN")]
     limit: Option<String>,
@@ -29,7 +30,7 @@ pub struct Hosts {
     extra_vars: Vec<String>,
     /// Log in as this user
     #[arg(short, long)]
-    user: Option<String>,
+    pub user: Option<String>,
     /// Log in with this key
     #[arg(long, alias = "key-file", value_name = "FILE")]
     private_key: Option<PathBuf>,
@@ -55,7 +56,7 @@ pub struct Hosts {
 
 #[derive(Args)]
 pub struct Tasks {
-    /// The playbook [default: the built-in one, which tunes limits, kernel, JVM and properties]
+    /// The playbook [default: without -i, the one that `init` wrote here; else the built-in one, which tunes limits, kernel, JVM and properties]
     playbook: Option<PathBuf>,
     /// Run only the tasks with these tags
     #[arg(short, long, value_delimiter = ',')]
@@ -86,9 +87,10 @@ pub struct WaveHooks {
 }
 
 impl Tasks {
-    pub fn load(self) -> Result<(Playbook, Options), Vec<Error>> {
+    pub fn load(self, hosts: &Hosts) -> Result<(Playbook, Options), Vec<Error>> {
         let tags = TagFilter { only: self.tags, skip: self.skip_tags };
-        let playbook = Playbook::load(self.playbook.as_deref(), &modules::specs(), &tags)?;
+        let path = self.playbook.or_else(|| init::own_playbook(&hosts.inventory));
+        let playbook = Playbook::load(path.as_deref(), &modules::specs(), &tags)?;
         Ok((playbook, Options { allow: self.allow, no_restart: self.no_restart, ..Options::default() }))
     }
 }
@@ -149,7 +151,7 @@ impl Hosts {
             password.ok_or_else(|| Error::input("-K needs a terminal").hint("set ansible_become_password instead"))
         };
         let options = Options {
-            inventory: self.inventory,
+            inventory: init::or_own_inventory(self.inventory)?,
             limit: self.limit,
             extra_vars: self.extra_vars,
             user: self.user,

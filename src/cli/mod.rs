@@ -4,6 +4,7 @@ mod apply;
 mod common;
 mod elect;
 mod hold;
+mod init;
 mod plan;
 mod roll;
 mod status;
@@ -32,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write an inventory and a playbook for the cluster that one broker belongs to
+    Init(init::Arguments),
     /// Preview: the diffs, which brokers restart and why, and in what order
     Plan(plan::Arguments),
     /// Preview, ask, apply, restart brokers through the gate, and elect preferred leaders
@@ -55,6 +58,7 @@ pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let run = async {
         match command {
+            Command::Init(arguments) => init::run(arguments).await,
             Command::Plan(arguments) => plan::run(arguments).await,
             Command::Apply(arguments) => apply::run(arguments).await,
             Command::Roll(arguments) => roll::run(arguments).await,

@@ -17,7 +17,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Ending {
-    let (playbook, options) = arguments.tasks.load()?;
+    let (playbook, options) = arguments.tasks.load(&arguments.hosts)?;
     let (site, session) = arguments.hosts.open(Some(playbook), options)?;
     let plan = Engine::new(site)?.preview().await?;
     session.report().plan(&plan);

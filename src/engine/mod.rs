@@ -7,6 +7,7 @@ mod cluster_commands;
 mod diff;
 mod driver;
 mod host_run;
+mod init;
 mod judge;
 mod opaque;
 mod perform;

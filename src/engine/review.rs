@@ -22,6 +22,7 @@ pub struct Review {
 
 fn review(view: &mut View, staged: &Staged, action: Option<&Action>) -> Viewed<Review> {
     let (processes, ledger, nodes) = (view.processes(), view.ledger(), attempt(view.nodes()));
+    guards::review_host(view, staged)?;
     let mut review = Review { processes: processes?, ledger: ledger?, ..Review::default() };
     match nodes? {
         Ok(nodes) => review.nodes = nodes,

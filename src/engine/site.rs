@@ -59,7 +59,7 @@ pub(super) fn settled<T>(rendered: Result<T, RenderError>) -> Result<T> {
 }
 
 /// The first of several spellings that is set.
-fn variable(scope: &Scope, names: &[&str]) -> Result<Option<Value>> {
+pub(super) fn variable(scope: &Scope, names: &[&str]) -> Result<Option<Value>> {
     let values = names.iter().map(|name| settled(scope.get(name))).filter_map(Result::transpose);
     values.into_iter().find(|value| !value.as_ref().is_ok_and(Value::is_none)).transpose()
 }

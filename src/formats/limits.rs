@@ -1,5 +1,6 @@
 //! `limits.conf` and `limits.d`, ranked as pam_limits ranks them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::lines;
@@ -58,6 +59,19 @@ pub fn effective(files: &[(&str, &[u8])], account: &Account, item: &str) -> (Opt
 pub fn exemption(files: &[(&str, &[u8])], account: &Account) -> Option<(String, usize)> {
     let exempts = |words: &[String]| matches!(words, [domain, kind] if kind.starts_with('-') && rank(domain, account) > Some(Rank::Everyone));
     rules(files).find(|(_, _, words)| exempts(words)).map(|(file, line, _)| (file.to_owned(), line))
+}
+
+/// Each domain's last hard limit on open files, unless that is `unlimited`, which PAM takes for the kernel's ceiling.
+pub fn hard_open_files(files: &[(&str, &[u8])]) -> BTreeMap<String, Winner> {
+    let mut limits = BTreeMap::new();
+    for (file, line, words) in rules(files) {
+        let [domain, kind, name, value, ..] = words.as_slice() else { continue };
+        let is_hard = name.eq_ignore_ascii_case("nofile") && (kind == "-" || kind.eq_ignore_ascii_case("hard"));
+        let winner = |value| (domain.clone(), Winner { value, file: file.to_owned(), line, by_user_name: false });
+        limits.extend(parse_value(value).filter(|_| is_hard).map(winner));
+    }
+    limits.retain(|_, limit: &mut Winner| limit.value != u64::MAX);
+    limits
 }
 
 /// Changes the value field of a [`Winner`]'s line.

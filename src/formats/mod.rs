@@ -1,11 +1,14 @@
 //! Lossless editors for a host's files: an edit keeps every other byte, and does no I/O.
 
 pub mod env_file;
+#[cfg(test)]
+pub mod fuzz;
 pub mod jvm;
 pub mod limits;
 mod lines;
 pub mod properties;
 pub mod secrets;
+pub mod shell;
 pub mod sysctl;
 pub mod unit;
 

@@ -7,6 +7,9 @@ use glob::{MatchOptions, Pattern};
 use super::lines;
 use crate::model::{Error, Result};
 
+const PAIRS: [[&str; 2]; 2] =
+    [["vm.dirty_ratio", "vm.dirty_bytes"], ["vm.dirty_background_ratio", "vm.dirty_background_bytes"]];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Winner {
     pub value: String,
@@ -52,6 +55,18 @@ pub fn effective(files: &[(&str, &[u8])], key: &str) -> Option<Winner> {
     let globbed = || all().filter(|(_, _, rule)| rule.value_at.is_some() && glob_matches(&rule.key, &key)).last();
     let (file, bytes, rule) = explicit.or_else(globbed)?;
     Some(Winner { value: lines::text(&bytes[rule.value_at?]), file: file.to_owned(), line: rule.line })
+}
+
+/// The key that the kernel sets to 0 when this one is written.
+pub fn partner(key: &str) -> Option<&'static str> {
+    let key = normalize_key(key);
+    PAIRS.into_iter().find_map(|[ratio, bytes]| (key == ratio).then_some(bytes).or((key == bytes).then_some(ratio)))
+}
+
+/// Turns a [`Winner`]'s line into a comment.
+pub fn comment_out(bytes: &[u8], line: usize) -> Vec<u8> {
+    let start = lines::lines(bytes).find(|it| it.number == line).map(|line| line.start);
+    start.map_or(bytes.to_vec(), |start| lines::replace(bytes, start..start, b"# "))
 }
 
 /// Edits the key's last explicit line, or appends one.

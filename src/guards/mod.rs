@@ -1,8 +1,11 @@
 //! What a plan may not do unasked. Each guard is pure, and runs in the preview and again at every commit.
 
 mod commands;
+mod lockout;
+mod managers;
 mod properties;
 mod start;
+mod stop_script;
 mod waivers;
 
 pub use commands::stops_kafka;
@@ -10,9 +13,18 @@ pub use properties::{clients_notice, judge_properties};
 pub use waivers::Waivers;
 
 use crate::host::{
-    Kind, NextStart, Node, PropertyChange, Staged, State, Target, View, Viewed, all, attempt, is_within, parent,
+    Halt, Kind, NextStart, Node, PropertyChange, Staged, State, Target, View, Viewed, all, attempt, is_within, parent,
 };
 use crate::model::{Guard, Trip};
+
+/// Judges what the staged edits would do to the host, whether or not Kafka runs there.
+pub fn review_host(view: &mut View, staged: &Staged) -> Viewed<()> {
+    managers::note_overwrites(view, staged);
+    match lockout::check(view, staged) {
+        Err(Halt::Unknown) => Ok(()),
+        checked => checked,
+    }
+}
 
 /// Judges what the staged edits, and the restart if there is one, would do to a node. Trips go to the view.
 /// Returns the changes to its properties that this run brings about.
@@ -43,7 +55,11 @@ pub fn review(
     let is_valid_so_far = trips.iter().all(|trip| trip.guard != Guard::InvalidValue);
     trips.into_iter().for_each(|trip| view.trip(trip));
     notes.into_iter().for_each(|note| view.note(note));
+    if restarts {
+        stop_script::check(view, node, &next.launch.unit)?;
+    }
     if restarts || next.is_edited {
+        managers::refuse_regenerated(view, node)?;
         let needs_trial =
             is_valid_so_far && !changes.iter().all(|change| properties::is_surely_valid(change, &cluster));
         start::check(view, node, &next, needs_trial)?;

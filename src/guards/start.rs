@@ -1,7 +1,7 @@
 //! Could the node start again? Asked while it still runs, of its own Java and its own jars.
 
-use crate::formats::{jvm, properties};
-use crate::host::{Kind, NextStart, Node, Properties, View, Viewed, all, attempt, carriers, is_within, join, parent};
+use crate::formats::{jvm, properties, shell};
+use crate::host::{Kind, NextStart, Node, Properties, View, Viewed, all, attempt, is_within, join, parent};
 use crate::kafka::certificate_expiry;
 use crate::model::{Guard, Trip};
 use crate::ssh::{print_bytes, quote};
@@ -15,7 +15,7 @@ const NO_CRASH_FILE: &str = "-XX:+SuppressFatalErrorMessage";
 type Problems = Viewed<Vec<String>>;
 
 pub(super) fn check(view: &mut View, node: &Node, next: &NextStart, tries_config: bool) -> Viewed<()> {
-    let flags: Vec<String> = carriers(node, &next.unit).into_values().flatten().collect();
+    let flags = next.launch.flags();
     let checks = [
         flag_trial(view, node, next, &flags),
         named_files(view, node, next, &flags),
@@ -39,7 +39,7 @@ fn as_user(node: &Node, next: &NextStart) -> String {
             format!("--reuid {} --regid {} --groups {}", process.uid, process.gid, groups.join(","))
         }
         None => {
-            let user = quote(next.unit.last("User").map_or("root", |user| &user.value));
+            let user = quote(next.launch.unit.last("User").map_or("root", |user| &user.value));
             format!("--reuid {user} --regid \"$(id -g {user})\" --init-groups")
         }
     };
@@ -47,7 +47,9 @@ fn as_user(node: &Node, next: &NextStart) -> String {
 }
 
 fn java(node: &Node, next: &NextStart) -> String {
-    let home = next.unit.environment.get("JAVA_HOME").map(|home| join(&home.value, "bin/java"));
+    let home =
+        next.launch.environment.get("JAVA_HOME").filter(|home| home.starts_with('/') && !home.contains(shell::UNKNOWN));
+    let home = home.map(|home| join(home, "bin/java"));
     let running = node.process.as_ref().map(|process| match process.command.java.starts_with('/') {
         true => process.command.java.as_str(),
         // The kernel marks a program that an upgrade has replaced.
@@ -77,7 +79,7 @@ fn config_trial(view: &mut View, node: &Node, next: &NextStart) -> Problems {
         return Ok(Vec::new());
     };
     let mut content = view.read(&node.config_path)?.unwrap_or_default().to_vec();
-    for (key, value) in &node.overrides {
+    for (key, value) in &next.launch.overrides {
         content = properties::set(&content, key, value)?;
     }
     let java =
@@ -104,8 +106,12 @@ fn named_files(view: &mut View, node: &Node, next: &NextStart, flags: &[String])
         let agent = flag.strip_prefix("-javaagent:").and_then(|rest| rest.split('=').next());
         agent.or(flag.strip_prefix("-Djava.security.auth.login.config=").map(|path| path.trim_start_matches('=')))
     });
-    let program =
-        next.unit.start_command().first().map(|word| word.trim_start_matches(['-', '@', '+', '!', ':']).to_owned());
+    let program = next
+        .launch
+        .unit
+        .start_command()
+        .first()
+        .map(|word| word.trim_start_matches(['-', '@', '+', '!', ':']).to_owned());
     let needed =
         stores.clone().map(|(_, path)| node.absolute(path)).chain(from_flags.map(str::to_owned)).chain(program);
     let log_folders = jvm::log_files(flags).into_iter().map(|file| parent(&node.absolute(&file)).to_owned());
@@ -121,7 +127,7 @@ fn named_files(view: &mut View, node: &Node, next: &NextStart, flags: &[String])
             .or(next.properties.get("ssl.keystore.password"));
         checks.push(expired(view, &node.absolute(path), password.map(String::as_str)));
     }
-    let missing = next.unit.missing_files.iter().map(|path| format!("its environment file {path} is missing"));
+    let missing = next.launch.unit.missing_files.iter().map(|path| format!("its environment file {path} is missing"));
     Ok(all(checks)?.into_iter().flatten().chain(missing).collect())
 }
 

@@ -132,10 +132,14 @@ impl Script {
             }
             (Target::Kernel(key), ..) => {
                 let path = quote(&sysctl::proc_path(key)?);
+                let write = |value: &str| match sysctl::partner(key) {
+                    // The kernel may refuse this 0, and sets it when the other of the pair is written.
+                    Some(_) if value == "0" => format!("{{ echo 0 >{path}; }} 2>/dev/null || :"),
+                    _ => format!("printf '%s\\n' {} >{path}", quote(value)),
+                };
                 let refused = quote(&format!("the kernel refused {key}={after}"));
-                self.finishes
-                    .push(format!("printf '%s\\n' {} >{path} || ! printf '%s\\n' {refused} >&2", quote(after)));
-                self.undos.push(format!("printf '%s\\n' {} >{path}", quote(before)));
+                self.finishes.push(format!("{} || ! printf '%s\\n' {refused} >&2", write(after)));
+                self.undos.push(write(before));
                 self.manifest.push(json!({ "kernel": key, "before": before, "after": after }));
             }
             (Target::Enabled(unit), ..) => {

@@ -15,6 +15,11 @@ const MOST_LINKS: usize = 40;
 /// A file's path as it was asked for, and its bytes.
 pub type NamedFile = (String, Arc<[u8]>);
 
+/// Files as the readers in `formats` take them.
+pub fn borrowed(files: &[NamedFile]) -> Vec<(&str, &[u8])> {
+    files.iter().map(|(path, content)| (path.as_str(), &**content)).collect()
+}
+
 impl View<'_> {
     /// The path that `path` leads to once every link is followed.
     pub fn resolve(&mut self, path: &str) -> Viewed<String> {

@@ -59,8 +59,17 @@ impl Fleet {
 
     /// Makes a host known. It is connected to when something is first asked of it.
     pub fn add(&mut self, name: &str) -> Result<()> {
+        self.add_like(name, name)
+    }
+
+    /// Makes a host known that the inventory lacks, with the variables of one that it has.
+    pub fn add_like(&mut self, name: &str, model: &str) -> Result<()> {
         if !self.hosts.contains_key(name) {
-            let HostSetup { target, sudo_password, hints, admin } = (self.describe)(name).map_err(|e| e.on(name))?;
+            let HostSetup { mut target, sudo_password, hints, admin } =
+                (self.describe)(model).map_err(|e| e.on(name))?;
+            if name != model {
+                (target.name, target.address, target.local) = (name.to_owned(), None, false);
+            }
             let remote = Arc::new(Remote::new(target, sudo_password, self.connector.clone(), self.forks.clone()));
             self.hosts.insert(name.to_owned(), Host { remote, admin, hints, observed: HashMap::new(), failure: None });
         }

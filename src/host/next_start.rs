@@ -1,17 +1,18 @@
 //! How the process that would start now differs from the one that runs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::cluster_state::{Configs, is_dynamic, same_value, value_from};
-use super::jvm_flags::FLAG_VARIABLES;
+use super::jvm_flags::Place;
+use super::launch::Launch;
 use super::node::{Node, Properties};
 use super::process::{Process, words};
 use super::staged::{Edit, Memo, digest};
-use super::unit::UnitFiles;
 use super::view::{View, Viewed, attempt};
 use crate::formats::{jvm, secrets};
 use crate::kafka::{Source, Type};
 use crate::model::{Guard, Trip, some_of};
+use crate::ssh::quote;
 
 /// Strongest first.
 const SYNONYMS: [&[&str]; 5] = [
@@ -25,6 +26,9 @@ const SYNONYMS: [&[&str]; 5] = [
 /// Directives that a reload brings into force, or that are compared by their effect.
 const NO_RESTART_DIRECTIVES: [&str; 8] =
     ["Environment", "UnsetEnvironment", "LimitNOFILE", "Timeout", "Restart", "ExecStop", "SuccessExit", "StartLimit"];
+
+/// The unit of the times in `/proc/PID/stat`.
+const TICKS_PER_SECOND: u64 = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PropertyChange {
@@ -41,7 +45,7 @@ pub struct PropertyChange {
 #[derive(Clone, Debug, Default)]
 pub struct NextStart {
     pub properties: Properties,
-    pub unit: UnitFiles,
+    pub launch: Launch,
     pub changes: Vec<PropertyChange>,
     /// Why a restart is owed, marks aside.
     pub reasons: Vec<String>,
@@ -51,18 +55,31 @@ pub struct NextStart {
     pub digest: String,
 }
 
+type OwedFlags = BTreeMap<&'static str, Vec<String>>;
+
+/// What would start, in one view.
+struct Start {
+    launch: Launch,
+    properties: Properties,
+    open_files: Option<(u64, u64)>,
+}
+
+impl Start {
+    fn digest(&self) -> u64 {
+        digest((&self.properties, settings(&self.launch), self.launch.flags(), self.open_files))
+    }
+}
+
 impl View<'_> {
     pub fn next_start(&mut self, node: &Node) -> Viewed<NextStart> {
-        let (properties, unit) = (self.config_of(node), self.unit_files(&node.unit));
-        let (disk_unit, capacity) = (self.unstaged(|view| view.unit_files(&node.unit)), self.capacity());
+        let (next, disk, capacity) = (self.start(node), self.unstaged(|view| view.start(node)), self.capacity());
         let cluster = if node.process.is_some() { attempt(self.cluster(node))?.ok() } else { None };
-        let (properties, unit, disk_unit, capacity) = (properties?, unit?, disk_unit?, capacity?);
+        let (next, disk, capacity) = (next?, disk?, capacity?);
         let running = cluster.as_ref().and_then(|cluster| cluster.configs.get(&node.id));
-        let changes = property_changes(&node.properties, &properties, running);
-        let whole =
-            |properties, unit: &UnitFiles| digest((properties, settings(unit), unit.open_files().map(|it| it.0)));
-        let digest = whole(&properties, &unit);
-        let is_edited = digest != whole(&node.properties, &disk_unit);
+        let mut changes = property_changes(&node.properties, &next.properties, running);
+        changes.iter_mut().for_each(|it| it.was_on_disk = disk.properties.get(&it.key) == it.to.as_ref());
+        let digest = next.digest();
+        let is_edited = digest != disk.digest();
 
         let mut reasons = Vec::new();
         match (&node.process, self.memo(Memo::Restarted, &node.unit)?) {
@@ -70,17 +87,66 @@ impl View<'_> {
             (_, Some(restarted)) if restarted == digest.to_string() => {}
             (_, Some(_)) => reasons.push("its settings change again after the restart".to_owned()),
             (Some(process), None) => {
-                if let Some(((soft, hard), _)) = unit.open_files() {
+                if let Some((soft, hard)) = next.open_files {
                     let (now_soft, now_hard) = process.open_files;
                     if now_soft < capacity.given(soft) || now_hard < capacity.given(hard) {
                         reasons.push(format!("open files: {now_soft} -> {}", capacity.given(hard)));
                     }
                 }
-                reasons.extend(unit_reasons(process, &disk_unit, &unit));
+                reasons.extend(self.launch_reasons(node, &disk.launch, &next.launch)?);
                 reasons.extend(changes.iter().filter(|change| !change.is_shadowed).map(PropertyChange::describe));
             }
         }
-        Ok(NextStart { properties, unit, changes, reasons, is_edited, digest: digest.to_string() })
+        let Start { launch, properties, .. } = next;
+        Ok(NextStart { properties, launch, changes, reasons, is_edited, digest: digest.to_string() })
+    }
+
+    fn start(&mut self, node: &Node) -> Viewed<Start> {
+        let launch = self.launch(node)?;
+        let (properties, open_files) = (self.config_with(node, &launch.overrides), self.open_files(node, &launch.unit));
+        Ok(Start { properties: properties?, open_files: open_files?, launch })
+    }
+
+    fn launch_reasons(&mut self, node: &Node, disk: &Launch, next: &Launch) -> Viewed<Vec<String>> {
+        let owed = self.owed_flags(node, disk, next)?;
+        let (before, after) = (settings(disk), settings(next));
+        let edited: BTreeSet<&str> = before.symmetric_difference(&after).map(|(name, _)| *name).collect();
+        let edited = edited.into_iter().filter(|name| !owed.contains_key(name)).map(|name| format!("{name} changes"));
+        let flags = owed.iter().map(|(name, flags)| format!("{name}: {}", secrets::mask(&some_of(flags))));
+        let mut reasons: Vec<String> = flags.chain(edited).collect();
+        if reasons.is_empty() && disk.flags() != next.flags() {
+            reasons.push("the JVM's flags change".to_owned());
+        }
+        Ok(reasons)
+    }
+
+    /// The flags that the process lacks and a restart would bring in, by variable.
+    pub fn owed_flags(&mut self, node: &Node, disk: &Launch, next: &Launch) -> Viewed<OwedFlags> {
+        let Some(process) = &node.process else { return Ok(OwedFlags::new()) };
+        let (running, on_disk, mut missing) = (process.flags(), disk.flags(), next.flags());
+        missing.retain(|flag| !running.iter().any(|other| jvm::same_value(other, flag)));
+        let mut owed = OwedFlags::new();
+        for carrier in &next.carriers {
+            let is_sure = matches!(carrier.place, Place::Unit(_)) && !carrier.is_default && next.blind_spot.is_none();
+            for flag in carrier.flags.iter().filter(|flag| missing.contains(flag)) {
+                // If these very files started the process, a script does what cannot be seen, and would do it again.
+                if is_sure || !on_disk.contains(flag) || self.has_moved_since_start(node, process, disk)? {
+                    owed.entry(carrier.variable).or_default().push(flag.clone());
+                }
+            }
+        }
+        Ok(owed)
+    }
+
+    fn has_moved_since_start(&mut self, node: &Node, process: &Process, disk: &Launch) -> Viewed<bool> {
+        let lines = disk.unit.service.iter().map(|(_, line)| &line.at);
+        let unit_files = lines.chain(disk.unit.environment.values().map(|variable| &variable.at)).map(|at| &*at.file);
+        let files: BTreeSet<&str> = unit_files.chain(disk.scripts.iter().map(String::as_str)).collect();
+        let files: Vec<String> = files.into_iter().map(quote).collect();
+        let times = self.probe_text(format!("grep btime /proc/stat; stat -L -c %Z -- {}", files.join(" ")))?;
+        let mut times = times.split_whitespace().filter_map(|word| word.parse::<u64>().ok());
+        let started = times.next().unwrap_or(0).saturating_add(process.id.started / TICKS_PER_SECOND);
+        Ok(times.any(|changed| changed >= started) || self.unit_status(&node.unit)?.get("NeedDaemonReload") == "yes")
     }
 
     /// Why the node owes a restart: what visibly differs, or else an open mark.
@@ -156,34 +222,12 @@ fn property_changes(disk: &Properties, next: &Properties, running: Option<&Confi
 }
 
 /// The variables and directives that only a new process takes up.
-fn settings(unit: &UnitFiles) -> BTreeSet<(&str, Vec<String>)> {
-    let variables = unit.environment.iter().map(|(name, variable)| (name.as_str(), words(&variable.value)));
+fn settings(Launch { unit, environment, .. }: &Launch) -> BTreeSet<(&str, Vec<String>)> {
+    let variables = environment.iter().map(|(name, value)| (name.as_str(), words(value)));
     let keys = unit.service.iter().map(|(key, _)| key.as_str());
     let keys = keys.filter(|key| !NO_RESTART_DIRECTIVES.iter().any(|prefix| key.starts_with(prefix)));
     let directives = keys.map(|key| (key, unit.values(key).iter().map(|line| line.value.clone()).collect()));
     variables.chain(directives).collect()
-}
-
-fn unit_reasons(process: &Process, disk: &UnitFiles, next: &UnitFiles) -> Vec<String> {
-    let running = process.flags();
-    let mut reasons = Vec::new();
-    let mut explained = BTreeSet::new();
-    // Start scripts add to these variables, so the flags are looked for on the command line.
-    for name in FLAG_VARIABLES {
-        let Some(variable) = next.environment.get(name).filter(|variable| variable.is_literal) else { continue };
-        let mut missing = words(&variable.value);
-        missing.retain(|flag| {
-            !running.iter().any(|other| jvm::key(other) == jvm::key(flag) && jvm::same_value(other, flag))
-        });
-        if !missing.is_empty() {
-            reasons.push(format!("{name}: {}", secrets::mask(&some_of(&missing))));
-            explained.insert(name);
-        }
-    }
-    let (before, after) = (settings(disk), settings(next));
-    let edited: BTreeSet<&str> = before.symmetric_difference(&after).map(|(name, _)| *name).collect();
-    reasons.extend(edited.difference(&explained).map(|name| format!("{name} changes in its unit")));
-    reasons
 }
 
 #[cfg(test)]

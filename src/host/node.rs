@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::entry::{file_name, join};
+use super::managers::regenerating_manager;
 use super::process::Process;
-use super::unit::{UNIT_FOLDERS, UnitFiles, full_unit_name};
-use super::view::{View, Viewed, all, attempt};
+use super::unit::{UNIT_FOLDERS, full_unit_name};
+use super::view::{Halt, View, Viewed, all, attempt};
 use crate::formats::properties;
 use crate::model::{Error, Location};
 
@@ -33,7 +34,7 @@ pub struct Node {
     pub config_path: String,
     /// The config file as it is on disk, with `overrides` laid over it.
     pub properties: Properties,
-    /// `--override` arguments, which beat the file.
+    /// The `--override` arguments that it was started with, which beat the file.
     pub overrides: Properties,
     pub process: Option<Arc<Process>>,
 }
@@ -113,20 +114,22 @@ impl View<'_> {
 
     fn kafka_units(&mut self) -> Viewed<BTreeSet<String>> {
         let files: Vec<String> = UNIT_FOLDERS.iter().map(|folder| format!("{folder}/*.service")).collect();
-        let pattern = r"^ExecStart=.*(kafka-server-start|kafka\.Kafka|bin/kafka start)";
-        let found = self.probe_text(format!("grep -l -s -E '{pattern}' {}", files.join(" ")))?;
+        let found = self.probe_text(format!("grep -l -s -E '^ExecStart *=.*[Kk]afka' {}", files.join(" ")))?;
         let units = found.lines().map(|path| file_name(path).to_owned()).filter(|unit| !unit.ends_with("@.service"));
         Ok(units.chain(self.hints.service.as_deref().map(full_unit_name)).collect())
     }
 
     fn running_node(&mut self, process: Process) -> Viewed<Node> {
-        let outside = || {
-            Error::task(format!("Kafka (PID {}) does not run as a systemd service of its own", process.id.pid))
-                .hint("kmend restarts Kafka only through a unit: give it one, or name it in kmend_service")
+        let outside = || match regenerating_manager(&process.command.config, process.unit.as_deref(), &[]) {
+            Some(manager) => {
+                Error::refused(format!("{manager} runs Kafka here, and rewrites its settings at each start"))
+                    .hint(format!("change them, and restart Kafka, in {manager}"))
+            }
+            None => Error::task(format!("Kafka (PID {}) does not run as a systemd service of its own", process.id.pid))
+                .hint("kmend restarts Kafka only through a unit: give it one, or name it in kmend_service"),
         };
         let unit = process.unit.clone().ok_or_else(outside)?;
-        // Its files are needed next, and can share this round trip.
-        let (status, _) = (self.unit_status(&unit), self.unit_files(&unit));
+        let status = self.unit_status(&unit);
         let node = Node {
             config_path: self.config_hint(&unit).unwrap_or_else(|| join(&process.folder, &process.command.config)),
             overrides: process.command.overrides.iter().cloned().collect(),
@@ -134,7 +137,12 @@ impl View<'_> {
             process: Some(Arc::new(process.clone())),
             ..Node::default()
         };
-        let (node, status) = (self.identified(node), status?);
+        let identified = self.identified(node.clone());
+        if matches!(identified, Err(Halt::Unread)) {
+            // Its unit and scripts are needed next, and can share this round trip.
+            let _ = self.launch(&node);
+        }
+        let (node, status) = (identified, status?);
         // A broker started by hand can sit in the cgroup of sshd or cron.
         let named = format!("{} {}", status.get("Id"), status.get("ExecStart")).to_lowercase();
         let is_own = status.get("MainPID") == process.id.pid.to_string()
@@ -144,10 +152,11 @@ impl View<'_> {
     }
 
     fn stopped_node(&mut self, unit: &str) -> Viewed<Node> {
-        let files = self.unit_files(unit)?;
-        let (named, overrides) = start_arguments(&files);
-        let config_path = self.config_hint(unit).or(named).ok_or_else(|| Error::task("it names no config file"))?;
-        self.identified(Node { unit: unit.to_owned(), config_path, overrides, ..Node::default() })
+        let node = Node { unit: unit.to_owned(), ..Node::default() };
+        let launch = self.launch(&node)?;
+        let hint = self.config_hint(unit).filter(|_| launch.config.is_some() || self.hints.service.is_some());
+        let config_path = hint.or(launch.config).ok_or_else(|| Error::task("it names no config file"))?;
+        self.identified(Node { config_path, overrides: launch.overrides, ..node })
     }
 
     fn config_hint(&self, unit: &str) -> Option<String> {
@@ -158,7 +167,7 @@ impl View<'_> {
     /// The data folder, not the config, says who a node is: someone may have edited the config since it started.
     fn identified(&mut self, mut node: Node) -> Viewed<Node> {
         node.host = self.host.to_owned();
-        node.properties = self.config_of(&node)?;
+        node.properties = self.config_with(&node, &node.overrides)?;
         let dirs = node.data_dirs(&node.properties);
         for (_, content) in self.read_all(dirs.iter().map(|dir| join(dir, "meta.properties")))? {
             let meta = properties::parse(&content)?;
@@ -173,6 +182,11 @@ impl View<'_> {
 
     /// What the node would be configured with if it started in this view.
     pub fn config_of(&mut self, node: &Node) -> Viewed<Properties> {
+        let overrides = self.launch(node)?.overrides;
+        self.config_with(node, &overrides)
+    }
+
+    pub fn config_with(&mut self, node: &Node, overrides: &Properties) -> Viewed<Properties> {
         let content = self.read(&node.config_path)?.ok_or_else(|| {
             Error::task(format!("Kafka's config file {} is missing", node.config_path))
                 .hint("restore it, or name the right one in kmend_config")
@@ -181,7 +195,7 @@ impl View<'_> {
             let line = error.location.as_ref().map_or(0, |at| at.line);
             Error { location: Some(node.config_location(line)), ..error }
         })?;
-        properties.extend(node.overrides.clone());
+        properties.extend(overrides.clone());
         Ok(properties)
     }
 }
@@ -190,15 +204,4 @@ impl Node {
     pub fn config_location(&self, line: usize) -> Location {
         Location { file: self.config_path.as_str().into(), line }
     }
-}
-
-/// The config file and the overrides on a unit's command line.
-fn start_arguments(files: &UnitFiles) -> (Option<String>, Properties) {
-    // Units often wrap the command in `sh -c '...'`.
-    let command = files.start_command().join(" ");
-    let words: Vec<&str> = command.split_whitespace().collect();
-    let folder = files.last("WorkingDirectory").map_or("/", |folder| folder.value.trim_start_matches('-'));
-    let config = words.iter().find(|word| word.ends_with(".properties") && !word.contains('='));
-    let overrides = words.windows(2).filter(|pair| pair[0] == "--override").filter_map(|pair| pair[1].split_once('='));
-    (config.map(|config| join(folder, config)), overrides.map(|(key, value)| (key.into(), value.into())).collect())
 }

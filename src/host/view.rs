@@ -177,6 +177,16 @@ impl<'a> View<'a> {
             let hint = "use `become: true`; in a container, set it on the machine that runs the container";
             return Err(Error::task(format!("{key} is {current} and cannot be written here")).hint(hint).into());
         }
+        if let Some(partner) = sysctl::partner(key) {
+            if value == "0" {
+                return Err(Error::task(format!("{key} is in use, and cannot be set to 0"))
+                    .hint(format!("set {partner} instead"))
+                    .into());
+            }
+            // The kernel does this by itself. As an edit it shows in the plan, and a rollback brings the old value back.
+            let (zeroed, _) = self.live_kernel(partner)?;
+            self.set_value(Target::Kernel(partner.to_owned()), zeroed, Some("0"))?;
+        }
         self.set_value(Target::Kernel(sysctl::normalize_key(key)), live, Some(value))
     }
 

@@ -4,6 +4,8 @@ mod client;
 mod configs;
 mod connection;
 mod errors;
+#[cfg(test)]
+pub mod fuzz;
 mod leaders;
 mod security;
 mod snapshot;

@@ -143,10 +143,12 @@ pub enum Guard {
     NoEffect,
     CannotStart,
     Heap,
+    Lockout,
+    Managed,
 }
 
 impl Guard {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 15] = [
         Self::Stop,
         Self::NoSpareReplica,
         Self::NoSpareVoter,
@@ -160,6 +162,8 @@ impl Guard {
         Self::NoEffect,
         Self::CannotStart,
         Self::Heap,
+        Self::Lockout,
+        Self::Managed,
     ];
 
     pub fn name(self) -> &'static str {
@@ -177,6 +181,8 @@ impl Guard {
             Self::NoEffect => "no-effect",
             Self::CannotStart => "cannot-start",
             Self::Heap => "heap",
+            Self::Lockout => "lockout",
+            Self::Managed => "managed",
         }
     }
 }

@@ -1,13 +1,10 @@
-//! `kafka_jvm`: the heap and the JVM's flags, merged flag by flag into the variables that carry them.
+//! `kafka_jvm`: the heap and the JVM's flags, merged flag by flag into the places that carry them.
 
 use super::args::wrong;
-use super::kafka_unit::edit_unit;
+use super::kafka_flags::set_flags;
 use super::{Args, Module, Outcome, optional, spec};
-use crate::formats::{env_file, jvm, unit};
-use crate::host::{
-    Carriers, HEAP_VARIABLE, Memo, Node, PERFORMANCE_VARIABLE, UnitFiles, View, Viewed, all, carriers, file_name,
-    is_heap_flag, words,
-};
+use crate::formats::jvm;
+use crate::host::{Node, View, Viewed, all, is_heap_flag, words};
 use crate::model::{Error, Guard, Trip};
 use crate::playbook::to_text;
 
@@ -33,14 +30,21 @@ const HEAP_STEP: u64 = 64 << 20;
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let nodes = view.chosen_nodes()?;
+    let controller_heaps = |view: &mut View| {
+        let heap = |node| Ok(view.launch(node)?.flags().into_iter().filter(|flag| is_heap_flag(flag)).collect());
+        all::<Vec<String>>(nodes.iter().filter(|node| !node.is_broker()).map(heap))
+    };
+    let before = controller_heaps(view);
     all(nodes.iter().map(|node| tune(args, view, node)))?;
+    if before? != controller_heaps(view)? {
+        let error = Error::task("the broker and the controller take their heap from the same line");
+        return Err(error.hint("set KAFKA_HEAP_OPTS in each one's unit instead").into());
+    }
     Ok(Outcome::default())
 }
 
 fn tune(args: &Args, view: &mut View, node: &Node) -> Viewed<()> {
-    let files = view.unit_files(&node.unit)?;
-    let before = carriers(node, &files);
-    let now: Vec<String> = before.values().flatten().cloned().collect();
+    let now = view.launch(node)?.flags();
     let declared: Vec<String> = args.list("flags")?.iter().flat_map(|flags| words(flags)).collect();
     if let Some(odd) = declared.iter().find(|flag| !flag.starts_with('-')) {
         return Err(Error::input(format!("`{odd}` is no JVM flag: each starts with `-` and holds no blank")).into());
@@ -56,23 +60,7 @@ fn tune(args: &Args, view: &mut View, node: &Node) -> Viewed<()> {
         // A controller keeps its own heap.
         wanted.retain(|flag| !is_heap_flag(flag));
     }
-
-    let after = merged(before.clone(), &wanted);
-    for (name, flags) in after.iter().filter(|(name, flags)| before[*name] != **flags) {
-        set_variable(view, node, &files, name, &flags.join(" "))?;
-    }
-    if let Some(process) = node.process.as_ref().filter(|_| after == before) {
-        // If the process was given every flag of the unit, a restart would lead to the same flags again.
-        let running = process.flags();
-        if let Some(lost) =
-            process.flags_not_in_force(&wanted).first().filter(|_| now.iter().all(|it| running.contains(it)))
-        {
-            let error = Error::task(format!("{} asks for {lost}, but its start script overrides that", node.unit));
-            return Err(error.hint("remove the flag from the script, so that the unit decides").into());
-        }
-    }
-    view.set_memo(Memo::ExpectedFlags, &node.unit, Some(&wanted.join(" ")));
-    Ok(())
+    set_flags(view, node, &wanted)
 }
 
 fn heap_flags(args: &Args, view: &mut View, node: &Node, now: &[String]) -> Viewed<Vec<String>> {
@@ -109,70 +97,9 @@ fn current_heap(flags: &[String], memory: u64) -> u64 {
     value_of("-Xmx1g").and_then(jvm::parse_size).unwrap_or((memory as f64 * share / 100.0) as u64)
 }
 
-/// Changes each flag in the variable where it wins now.
-fn merged(mut carriers: Carriers, wanted: &[String]) -> Carriers {
-    for flag in wanted {
-        let key = jvm::key(flag);
-        if jvm::is_collector(flag) {
-            // Two collectors are fatal wherever they stand.
-            for flags in carriers.values_mut().filter(|flags| !flags.contains(flag)) {
-                *flags = jvm::merge(flags, std::slice::from_ref(flag));
-                flags.retain(|other| other != flag);
-            }
-        }
-        let home = if is_heap_flag(flag) { HEAP_VARIABLE } else { PERFORMANCE_VARIABLE };
-        let winner = carriers.iter().rev().find(|(_, flags)| jvm::effective(flags, &key).is_some());
-        let name = winner.map_or(home, |(name, _)| *name);
-        carriers[name] = jvm::merge(&carriers[name], std::slice::from_ref(flag));
-    }
-    carriers
-}
-
-fn set_variable(view: &mut View, node: &Node, files: &UnitFiles, name: &str, value: &str) -> Viewed<()> {
-    let command = files.start_command();
-    let runs_java_itself = command.first().is_some_and(|program| file_name(program) == "java");
-    if runs_java_itself && name.starts_with("KAFKA_") && !command.contains(&format!("${name}")) {
-        let error = Error::task(format!("{} runs java itself, and so ignores {name}", node.unit));
-        return Err(error.hint(format!("put ${name} among the flags of its ExecStart=")).into());
-    }
-    match files.environment.get(name) {
-        Some(variable) if !variable.is_literal => {
-            let error = Error::task(format!("{name} holds a systemd specifier, so kmend cannot rewrite it safely"));
-            Err(error.at(&variable.at).hint("spell it out, or write `%%` for a plain `%`").into())
-        }
-        Some(variable) if variable.in_environment_file => {
-            view.edit(&variable.at.file, |old| env_file::set(old, name, value))
-        }
-        winner => edit_unit(view, &node.unit, winner.map(|it| &it.at), |old| unit::set_environment(old, name, value)),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn after(heap: &str, performance: &str, opts: &str, wanted: &str) -> Vec<String> {
-        let carriers = [(HEAP_VARIABLE, heap), (PERFORMANCE_VARIABLE, performance), ("KAFKA_OPTS", opts)];
-        let carriers = merged(carriers.into_iter().map(|(name, flags)| (name, words(flags))).collect(), &words(wanted));
-        assert_eq!(merged(carriers.clone(), &words(wanted)), carriers, "a second run changes nothing");
-        carriers.values().map(|flags| flags.join(" ")).collect()
-    }
-
-    #[test]
-    fn a_flag_changes_where_it_wins_and_others_survive() {
-        assert_eq!(
-            after("-Xms1G -Xmx1G", "-server", "-javaagent:a.jar -Xmx2g", "-Xms6g -Xmx6g -XX:MetaspaceSize=96m"),
-            ["-Xms6g -Xmx1G", "-server -XX:MetaspaceSize=96m", "-javaagent:a.jar -Xmx6g"]
-        );
-    }
-
-    #[test]
-    fn a_named_collector_drives_out_its_rivals_everywhere() {
-        assert_eq!(
-            after("-Xmx1G -XX:+UseG1GC", "-XX:G1HeapRegionSize=16M -server", "", "-XX:+UseZGC"),
-            ["-Xmx1G", "-server -XX:+UseZGC", ""]
-        );
-    }
 
     #[test]
     fn the_current_heap_may_be_a_share_of_memory() {

@@ -1,10 +1,10 @@
 //! `kafka_limits`: a floor under the open file limit, for Kafka's unit and for its user's logins.
 
-use super::kafka_unit::{HEADER, OWN_FILE, account_of, edit_unit};
+use super::kafka_unit::{HEADER, OWN_FILE, edit_unit, note_winner};
 use super::lines::Lines;
 use super::{Args, Module, Outcome, optional, spec};
 use crate::formats::{limits, unit};
-use crate::host::{Capacity, NamedFile, Node, View, Viewed};
+use crate::host::{Capacity, LIMITS_FOLDER, Node, View, Viewed};
 use crate::model::Error;
 
 pub static MODULE: Module = Module {
@@ -13,11 +13,13 @@ pub static MODULE: Module = Module {
     target: None,
 };
 
-const LIMITS_FOLDER: &str = "/etc/security/limits.d";
-
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let Some(wanted) = args.number::<u64>("nofile")? else { return Ok(Outcome::default()) };
-    let (nodes, capacity, _) = (view.chosen_nodes(), view.capacity(), pam_files(view));
+    raise(view, wanted).map(|()| Outcome::default())
+}
+
+pub fn raise(view: &mut View, wanted: u64) -> Viewed<()> {
+    let (nodes, capacity, _) = (view.chosen_nodes(), view.capacity(), view.limits_files());
     let (nodes, capacity) = (nodes?, capacity?);
     let floor = wanted.min(capacity.open_files);
     for node in &nodes {
@@ -27,16 +29,17 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         let (unit, logins) = (raise_unit(view, node, floor, &capacity), raise_logins(view, node, floor, &capacity));
         unit.and(logins)?;
     }
-    Ok(Outcome::default())
+    Ok(())
 }
 
-/// A service opens no PAM session, so only this limit reaches the broker.
+/// Without `PAMName=` a service opens no PAM session, so only this limit reaches the broker.
 fn raise_unit(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -> Viewed<()> {
     let files = view.unit_files(&node.unit)?;
     let declared = files.open_files();
     if declared.is_some_and(|((soft, _), _)| soft >= floor) {
         return Ok(());
     }
+    declared.inspect(|(_, at)| note_winner(view, "LimitNOFILE", &at.file, at.line));
     // The JVM lifts its soft limit to the hard one, so writing the bare floor could lower it.
     let hard = declared.map_or(capacity.default_open_files, |((_, hard), _)| capacity.given(hard));
     let limit = floor.max(hard).max(node.process.as_ref().map_or(0, |process| process.open_files.1));
@@ -45,25 +48,20 @@ fn raise_unit(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -> 
     })
 }
 
-fn pam_files(view: &mut View) -> Viewed<Vec<NamedFile>> {
-    let (main, others) = (view.read_all(["/etc/security/limits.conf".to_owned()]), view.drop_ins(&[LIMITS_FOLDER]));
-    Ok([main?, others?].concat())
-}
-
 fn raise_logins(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -> Viewed<()> {
-    let account = account_of(view, node)?;
-    let account = limits::Account { name: &account.name, uid: account.uid, groups: &account.groups };
+    let (account, unit) = (view.account_of(node)?, view.unit_files(&node.unit)?);
     let winner = |view: &mut View, kind| -> Viewed<Option<limits::Winner>> {
-        let files = pam_files(view)?;
-        let files: Vec<(&str, &[u8])> = files.iter().map(|(path, content)| (path.as_str(), &**content)).collect();
-        if let Some((file, line)) = limits::exemption(&files, &account) {
-            return Ok(Some(limits::Winner { value: u64::MAX, file, line, by_user_name: false }));
-        }
-        let (soft, hard) = limits::effective(&files, &account, "nofile");
+        let (soft, hard) = view.login_open_files(&account)?;
         Ok(if kind == "soft" { soft } else { hard })
     };
-    for (kind, default) in [("soft", 0), ("hard", capacity.default_open_files)] {
-        match winner(view, kind)? {
+    // Where PAM reaches the broker, a new line must not lower what it has.
+    let running = node.process.as_ref().filter(|_| unit.last("PAMName").is_some()).map_or(0, |it| it.open_files.1);
+    for (kind, default) in [("soft", 0), ("hard", capacity.default_open_files.max(running))] {
+        let now = winner(view, kind)?;
+        if let Some(now) = now.as_ref().filter(|now| now.value < floor) {
+            note_winner(view, &format!("{kind} nofile for {}", account.name), &now.file, now.line);
+        }
+        match now {
             Some(now) if now.value >= floor => continue,
             Some(now) if now.by_user_name => view.edit(&now.file, |old| limits::set_value(old, now.line, floor))?,
             // A line for a group or for everyone is not Kafka's alone, and a line by name outranks it.

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use minijinja::value::ValueKind;
 
+use super::kafka_unit::note_winner;
 use super::{Args, Module, Outcome, number, optional, spec, strings};
 use crate::formats::{properties, secrets};
 use crate::host::{
@@ -44,16 +45,21 @@ const CONTROLLER_KEYS: [&str; 13] = [
     "listener.name.controller.",
 ];
 
+/// A UTF-8 byte order mark, as Java reads it in a properties file.
+const BYTE_ORDER_MARK: &str = "\u{ef}\u{bb}\u{bf}";
+
 #[derive(Clone)]
-enum Goal {
+pub enum Goal {
     Declared(String),
     Default(String),
     Floor(i64),
 }
 
+type Goals = IndexMap<String, Goal>;
+
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let nodes = view.chosen_nodes()?;
-    all(nodes.iter().map(|node| tune(args, view, node)))?;
+    all(nodes.iter().map(|node| tune(view, node, |brokers| goals(args, brokers))))?;
     Ok(Outcome::default())
 }
 
@@ -66,7 +72,7 @@ fn property_text(key: &str, value: &Value) -> Result<String> {
     }
 }
 
-fn goals(args: &Args, brokers: usize) -> Viewed<IndexMap<String, Goal>> {
+fn goals(args: &Args, brokers: usize) -> Viewed<Goals> {
     let mut goals = IndexMap::new();
     for (key, value) in args.map("defaults")? {
         goals.insert(key.clone(), Goal::Default(property_text(&key, &value)?));
@@ -85,7 +91,9 @@ fn goals(args: &Args, brokers: usize) -> Viewed<IndexMap<String, Goal>> {
     Ok(goals)
 }
 
-fn tune(args: &Args, view: &mut View, node: &Node) -> Viewed<()> {
+/// `goals` is given the number of brokers.
+pub fn tune(view: &mut View, node: &Node, goals: impl Fn(usize) -> Viewed<Goals>) -> Viewed<()> {
+    let launch = view.launch(node);
     let cluster = match attempt(view.cluster(node))? {
         Ok(cluster) => cluster,
         Err(error) if node.process.is_some() => return Err(error.into()),
@@ -94,9 +102,15 @@ fn tune(args: &Args, view: &mut View, node: &Node) -> Viewed<()> {
             Default::default()
         }
     };
-    let file = view.config_of(node)?;
+    let launch = launch?;
+    let file = view.config_with(node, &launch.overrides)?;
     let mut content = view.read(&node.config_path)?.unwrap_or_default().to_vec();
-    for (key, goal) in goals(args, cluster.snapshot.brokers.len())? {
+    let entries = properties::entries(&content)?;
+    let marked = entries.first().and_then(|first| first.key.strip_prefix(BYTE_ORDER_MARK));
+    if let Some(key) = marked.filter(|key| key.starts_with(char::is_alphabetic) && !file.contains_key(*key)) {
+        view.note(format!("{} starts with a byte order mark, so Kafka ignores its {key}", node.config_location(1)));
+    }
+    for (key, goal) in goals(cluster.snapshot.brokers.len())? {
         if !node.is_broker() && !CONTROLLER_KEYS.iter().any(|read| key.starts_with(read)) {
             continue;
         }
@@ -122,12 +136,15 @@ fn tune(args: &Args, view: &mut View, node: &Node) -> Viewed<()> {
             continue;
         }
         if !in_file {
-            if let Some(forced) = node.overrides.get(&key) {
+            if let Some(forced) = launch.overrides.get(&key) {
                 let cause =
                     format!("`--override {}` in the command of {} beats the file", shown(&key, forced), node.unit);
-                return Err(Error::task(cause)
-                    .hint("remove it from the unit, or set that key to null for kmend")
-                    .into());
+                let location = launch.overridden_at.get(&key).cloned().or(launch.blind_spot);
+                let error = Error::task(cause).hint("remove it there, or set that key to null for kmend");
+                return Err(Error { location, ..error }.into());
+            }
+            if let Some(entry) = entries.iter().rfind(|entry| entry.key == key) {
+                note_winner(view, &key, &node.config_path, entry.line);
             }
             content = properties::set(&content, &key, &value)?;
         }

@@ -1,11 +1,14 @@
 //! `kafka_sysctl`: kernel values that hold now, after a reboot, and after `sysctl --system`.
 
-use super::kafka_unit::{HEADER, OWN_FILE};
+use indexmap::IndexMap;
+
+use super::kafka_unit::{HEADER, OWN_FILE, note_winner};
 use super::sysctl::kernel_text;
 use super::{Args, Module, Outcome, number, optional, spec};
 use crate::formats::sysctl::{self, Winner};
-use crate::host::{View, Viewed, all};
-use crate::model::Error;
+use crate::formats::unit;
+use crate::host::{NamedFile, SYSCTL_FOLDER, View, Viewed, all, borrowed, is_within};
+use crate::model::{Error, Location};
 
 pub static MODULE: Module = Module {
     spec: spec(
@@ -19,12 +22,10 @@ pub static MODULE: Module = Module {
     target: None,
 };
 
-/// Strongest first. `/run/sysctl.d` is left out: it is empty at the next boot.
-const FOLDERS: [&str; 4] = ["/etc/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d", "/lib/sysctl.d"];
-/// `sysctl --system` and tuned read it last; a boot reads it only if a link in `sysctl.d` leads to it.
-const LAST_FILE: &str = "/etc/sysctl.conf";
+/// Each round removes one line that wins, and a host has few.
+const MOST_ROUNDS: usize = 16;
 
-enum Goal {
+pub enum Goal {
     Exactly(String),
     AtLeast(u64),
 }
@@ -40,65 +41,112 @@ impl Goal {
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     // Asked for ahead of the arguments, which may wait on facts.
-    let _ = (view.drop_ins(&FOLDERS), view.read(LAST_FILE), is_tuned(view));
-    let mut goals = indexmap::IndexMap::new();
+    let _ = (view.sysctl_at_reload(), view.tuned_value(""));
+    let mut goals = IndexMap::new();
     for (key, floor) in args.map("floors")? {
         goals.insert(sysctl::normalize_key(&key), Goal::AtLeast(number(&key, &floor)?));
     }
     for (key, value) in args.map("values")? {
         goals.insert(sysctl::normalize_key(&key), Goal::Exactly(kernel_text(&key, &value)?));
     }
-    all(goals.iter().map(|(key, goal)| reach(view, key, goal)))?;
-    Ok(Outcome::default())
+    let mut results = Vec::new();
+    for (key, goal) in &goals {
+        match sysctl::partner(key).filter(|partner| goals.get(*partner).is_some_and(|it| !it.is_met_by("0"))) {
+            None => results.push(reach(view, key, goal)),
+            // Setting the other one sees to this.
+            Some(_) if goal.is_met_by("0") => {}
+            Some(partner) => {
+                let error =
+                    Error::input(format!("{key} and {partner} are one setting: writing either zeroes the other"));
+                return Err(error.hint("give only one of them").into());
+            }
+        }
+    }
+    all(results).map(|_| Outcome::default())
 }
 
-/// tuned sets its own values after boot, and then replays the files of `/etc` alone.
-fn is_tuned(view: &mut View) -> Viewed<bool> {
-    Ok(view.read("/etc/tuned/active_profile")?.is_some_and(|profile| !profile.trim_ascii().is_empty()))
+/// The last line for the key, or a later one for its partner, which zeroes the key. The flag says that it is the latter.
+fn winner(files: &[NamedFile], key: &str) -> Option<(Winner, bool)> {
+    let files = borrowed(files);
+    let own = sysctl::effective(&files, key).map(|own| (own, false));
+    let partner = sysctl::partner(key).and_then(|partner| sysctl::effective(&files, partner));
+    let partner = partner.filter(|it| it.value != "0").map(|it| (Winner { value: "0".to_owned(), ..it }, true));
+    own.into_iter().chain(partner).max_by_key(|(it, _)| (files.iter().position(|(file, _)| *file == it.file), it.line))
 }
 
-fn at_boot(view: &mut View, key: &str) -> Viewed<Option<Winner>> {
-    let files = view.drop_ins(&FOLDERS)?;
-    let files: Vec<(&str, &[u8])> = files.iter().map(|(path, content)| (path.as_str(), &**content)).collect();
-    Ok(sysctl::effective(&files, key))
-}
-
-fn at_reload(view: &mut View, key: &str) -> Viewed<Option<Winner>> {
-    Ok(sysctl::effective(&[(LAST_FILE, &view.read(LAST_FILE)?.unwrap_or_default())], key))
-}
-
-fn reach(view: &mut View, key: &str, goal: &Goal) -> Viewed<()> {
-    let (live, boot, reload) = (view.kernel(key)?, at_boot(view, key)?, at_reload(view, key)?);
+pub fn reach(view: &mut View, key: &str, goal: &Goal) -> Viewed<()> {
+    let (live, tuned) = (view.kernel(key), view.tuned_value(key));
+    let (boot, reload) = (winner(&view.sysctl_at_boot()?, key), winner(&view.sysctl_at_reload()?, key));
+    let (live, tuned) = (live?, tuned?);
     let value = match goal {
         Goal::Exactly(value) => value.clone(),
         Goal::AtLeast(floor) => {
-            let found = live.iter().chain(boot.iter().chain(&reload).map(|winner| &winner.value));
+            let found = live.iter().chain(boot.iter().chain(&reload).map(|(winner, _)| &winner.value));
             found.filter_map(|value| value.trim().parse().ok()).fold(*floor, u64::max).to_string()
         }
     };
     if !live.is_some_and(|live| goal.is_met_by(&live)) {
         view.set_kernel(key, &value)?;
     }
-    let set_in = |view: &mut View, file: &str| {
-        view.edit(file, |old| sysctl::set(if old.is_empty() { HEADER } else { old }, key, &value))
-    };
-
-    let admins_file = match &boot {
-        Some(winner) if view.resolve(&winner.file)?.starts_with("/etc/") => Some(winner.file.clone()),
-        _ => None,
-    };
-    let holds = boot.is_some_and(|winner| goal.is_met_by(&winner.value)) && (admins_file.is_some() || !is_tuned(view)?);
-    if !holds {
-        set_in(view, &admins_file.unwrap_or(format!("{}/{OWN_FILE}", FOLDERS[0])))?;
-    }
-    if at_reload(view, key)?.is_some_and(|winner| !goal.is_met_by(&winner.value)) {
-        set_in(view, LAST_FILE)?;
-    }
-    match at_boot(view, key)?.filter(|winner| !goal.is_met_by(&winner.value)) {
-        None => Ok(()),
-        Some(Winner { value, file, line }) => {
-            let error = Error::task(format!("{file}:{line} would set {key} to {value} at the next boot"));
-            Err(error.hint("copy that file to /etc/sysctl.d, where kmend may edit it").into())
+    let tuned = tuned.filter(|tuned| tuned.key != key || !goal.is_met_by(&tuned.value));
+    // tuned replays only the files of /etc, so no other outlasts its profile.
+    let needs_etc = tuned.as_ref().is_some_and(|tuned| tuned.is_replayed_over);
+    if let Some(tuned) = tuned {
+        let is_in_etc = boot.as_ref().is_some_and(|(winner, _)| is_within(&winner.file, "/etc"));
+        let (file, line) = (&tuned.file, &tuned.directive);
+        if !needs_etc || !is_in_etc {
+            note_winner(view, key, file, line.line);
         }
+        if !needs_etc {
+            if !is_within(file, "/etc") || line.section != "sysctl" || tuned.key != key {
+                let error = Error::task(format!("tuned sets {} to {} after every sysctl file", tuned.key, tuned.value));
+                let hint = "use a profile in /etc/tuned that sets it under [sysctl], or turn reapply_sysctl on";
+                return Err(error.at(&Location { file: file.as_str().into(), line: line.line }).hint(hint).into());
+            }
+            view.edit(file, |old| unit::set(old, &line.section, &line.key, &value))?;
+        }
+    }
+    let setting = Setting { key, value: &value, goal, needs_etc };
+    setting.persist(view, "the next boot", |view| view.sysctl_at_boot())?;
+    setting.persist(view, "`sysctl --system`", |view| view.sysctl_at_reload())
+}
+
+struct Setting<'a> {
+    key: &'a str,
+    value: &'a str,
+    goal: &'a Goal,
+    needs_etc: bool,
+}
+
+impl Setting<'_> {
+    /// Edits the line that wins if it is the admin's, and else outranks it with a file of kmend's own.
+    fn persist(&self, view: &mut View, when: &str, files: fn(&mut View) -> Viewed<Vec<NamedFile>>) -> Viewed<()> {
+        let Self { key, value, goal, needs_etc } = *self;
+        let set_in = |view: &mut View, file: &str| {
+            view.edit(file, |old| sysctl::set(if old.is_empty() { HEADER } else { old }, key, value))
+        };
+        let own_file = format!("{SYSCTL_FOLDER}/{OWN_FILE}");
+        let mut at = Location { file: own_file.as_str().into(), line: 0 };
+        for _ in 0..MOST_ROUNDS {
+            let Some((found, is_partner)) = winner(&files(view)?, key) else {
+                set_in(view, &own_file)?;
+                continue;
+            };
+            let is_met = goal.is_met_by(&found.value);
+            if is_met && (!needs_etc || is_within(&found.file, "/etc")) {
+                return Ok(());
+            }
+            at = Location { file: found.file.as_str().into(), line: found.line };
+            if !is_met {
+                note_winner(view, key, &found.file, found.line);
+            }
+            match (is_within(&view.resolve(&found.file)?, "/etc"), is_partner) {
+                (true, true) => view.edit(&found.file, |old| sysctl::comment_out(old, found.line))?,
+                (true, false) => set_in(view, &found.file)?,
+                (false, _) => set_in(view, &own_file)?,
+            }
+        }
+        let error = Error::task(format!("this line would undo {key} = {value} at {when}")).at(&at);
+        Err(error.hint(format!("copy its file to {SYSCTL_FOLDER}, where kmend may edit it")).into())
     }
 }

@@ -1,9 +1,8 @@
-//! Where kmend's modules write a setting of Kafka's unit, and whom that unit runs as.
+//! Where kmend's modules write a setting of Kafka's unit, and how they name the line that decided it.
 
 use crate::formats::secrets;
-use crate::host::{Node, View, Viewed, file_name, parent};
+use crate::host::{View, Viewed, file_name, parent};
 use crate::model::{Error, Location};
-use crate::ssh::quote;
 
 /// Late in the order of names, so that it beats `override.conf`.
 pub const OWN_FILE: &str = "zz-kmend.conf";
@@ -38,28 +37,7 @@ pub fn edit_unit(
     view.reload_systemd()
 }
 
-pub struct Account {
-    pub name: String,
-    pub uid: u32,
-    /// The primary group comes first.
-    pub groups: Vec<(String, u32)>,
-}
-
-pub fn account_of(view: &mut View, node: &Node) -> Viewed<Account> {
-    let user = match &node.process {
-        Some(process) => process.uid.to_string(),
-        None => view.unit_files(&node.unit)?.last("User").map_or("root".to_owned(), |user| user.value.clone()),
-    };
-    let said = view.probe_text(format!("id -- {}", quote(&user)))?;
-    parse_id(&said).ok_or_else(|| Error::task(format!("{} runs as {user}, who has no account", node.unit)).into())
-}
-
-/// `uid=999(kafka) gid=999(kafka) groups=999(kafka),4(adm)`
-fn parse_id(text: &str) -> Option<Account> {
-    let mut named = text.split(')').filter_map(|part| {
-        let (id, name) = part.split_once('(')?;
-        Some((name.to_owned(), id.rsplit(['=', ',']).next()?.parse().ok()?))
-    });
-    let (name, uid) = named.next()?;
-    Some(Account { name, uid, groups: named.collect() })
+/// Names the line that decided a setting which is about to change.
+pub fn note_winner(view: &mut View, setting: &str, file: &str, line: usize) {
+    view.note(format!("{setting}: {} was winning", Location { file: file.into(), line }));
 }

@@ -2,6 +2,7 @@
 //! and never learns whether this is a preview.
 
 mod action;
+mod adopt;
 mod args;
 mod assert;
 mod attributes;
@@ -10,6 +11,7 @@ mod copy;
 mod debug;
 mod file;
 mod kafka_facts;
+mod kafka_flags;
 mod kafka_jvm;
 mod kafka_limits;
 mod kafka_properties;
@@ -26,6 +28,7 @@ mod template;
 mod wait_for;
 
 pub use action::{Action, Command, Condition, Restart, Verb, Wait};
+pub use adopt::{Adopted, adopt};
 pub use args::{Args, number, strings};
 pub use command::command_fields;
 

@@ -1,6 +1,8 @@
 //! Ansible's files and language: inventories, plays, roles, variables and templates. See `docs/playbooks.md`.
 
 mod files;
+#[cfg(test)]
+pub mod fuzz;
 mod inventory;
 mod jinja;
 mod key_value;

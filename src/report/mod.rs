@@ -1,5 +1,6 @@
 //! Events and results as text for people or as JSON. The only layer that prints.
 
+mod init;
 mod plan;
 mod progress;
 mod results;

@@ -258,8 +258,8 @@ fn not_in_force(view: &mut View, node: &Node, expected_flags: &[String]) -> View
     if missing.is_empty() && !lost.is_empty() {
         missing.push(lost.join(" "));
     }
-    let script = next.unit.start_command().into_iter().next().unwrap_or_default();
-    let overridden = next.unit.environment.iter().filter(|(name, variable)| {
+    let script = next.launch.unit.start_command().into_iter().next().unwrap_or_default();
+    let overridden = next.launch.unit.environment.iter().filter(|(name, variable)| {
         name.starts_with("KAFKA_")
             && process.environment.get(*name).is_none_or(|value| !value.contains(variable.value.trim()))
     });

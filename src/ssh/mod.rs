@@ -4,6 +4,8 @@ mod agent;
 mod algorithms;
 mod connection;
 mod connector;
+#[cfg(test)]
+pub mod fuzz;
 mod host_key;
 mod identities;
 mod known_hosts;

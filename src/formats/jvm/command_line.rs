@@ -2,7 +2,7 @@
 
 use super::{CLASS_PATH_FLAGS, options};
 
-const MAIN_CLASSES: [&str; 2] = ["kafka.Kafka", "io.confluent.support.metrics.SupportedKafka"];
+pub const MAIN_CLASSES: [&str; 2] = ["kafka.Kafka", "io.confluent.support.metrics.SupportedKafka"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandLine {
@@ -30,14 +30,21 @@ pub fn kafka_command_line(argv: &[String]) -> Option<CommandLine> {
         }
     }
     let [main_class, config, rest @ ..] = &arguments[length..] else { return None };
-    let pairs = rest.iter().filter(|word| *word != "--override").map(|word| {
-        let pair = word.strip_prefix("--override=").unwrap_or(word);
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        (key.to_owned(), value.to_owned())
-    });
-    let overrides = pairs.collect();
+    let overrides = rest.iter().filter_map(|word| override_of(word)).collect();
     let command_line = CommandLine { java: java.clone(), flags, class_path, config: config.clone(), overrides };
     MAIN_CLASSES.contains(&main_class.as_str()).then_some(command_line)
+}
+
+/// The key and value in one of the arguments that follow Kafka's config file.
+pub fn override_of(argument: &str) -> Option<(String, String)> {
+    let pair = argument.strip_prefix("--override=").unwrap_or(argument);
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    (argument != "--override").then(|| (key.to_owned(), value.to_owned()))
+}
+
+pub fn without_class_path(flags: &[String]) -> Vec<String> {
+    let is_class_path = |flag: &str| CLASS_PATH_FLAGS.contains(&flag) || flag.starts_with("--class-path=");
+    options(flags).filter(|option| !is_class_path(&option[0])).flatten().cloned().collect()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ mod trial;
 
 use std::collections::{HashMap, HashSet};
 
-pub use command_line::{CommandLine, kafka_command_line};
+pub use command_line::{CommandLine, MAIN_CLASSES, kafka_command_line, override_of, without_class_path};
 pub use trial::{for_trial, log_files};
 
 const COLLECTORS: [&str; 7] = [

@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 mod fixtures;
+#[cfg(test)]
+pub mod fuzz;
 mod jaas;
 mod jks;
 mod sasl;

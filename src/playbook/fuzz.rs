@@ -1,0 +1,37 @@
+//! This layer's part in `crate::fuzz`.
+
+use std::sync::{Arc, LazyLock};
+
+use super::*;
+use crate::model::Location;
+
+const INVENTORY: &str =
+    "k[01:03].example:22 a='[1, {\"b\": None}]' # c\n[kafka:children]\nb\n[b]\nk2\n[b:vars]\nx=1.5\n";
+
+pub fn samples() -> Vec<Vec<u8>> {
+    let samples = [
+        INVENTORY,
+        "all:\n  hosts:\n    k[a:c]: &x {a: 0o7, b: [yes, 1:30, !unsafe '{{']}\n    j:\n      <<: *x\n  vars:\n    t: |\n      a\n",
+        "kafka:&b:!k2,~k\\d+,all[0:1],k*",
+        "a=\"b \\n c\" d={{ e | f('g h') }} free",
+        "(?P<a>x{1,2})\\Z(?i)[\\]]\\g<a>\\1",
+        "{% if a is defined %}{{ [1, 2] | map('string') | join(',') ~ 'b'[1:] }}{% endif %}\n",
+    ];
+    samples.map(Vec::from).into()
+}
+
+fn inventory(text: &[u8]) -> crate::model::Result<Inventory> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Inventory::load(&[file.path().display().to_string()])
+}
+
+pub fn feed(input: &[u8]) {
+    static KNOWN: LazyLock<Arc<Inventory>> = LazyLock::new(|| inventory(INVENTORY.as_bytes()).unwrap().into());
+    let (text, at) = (String::from_utf8_lossy(input), Location { file: "file".into(), line: 1 });
+    let _ =
+        (inventory(input), KNOWN.select(&text), yaml::parse(&at.file, &text), key_value::parse(&text, &at, |_| true));
+    let _ = (python_regex(&text), python_replacement(&text));
+    let scope = Variables::new(KNOWN.clone(), None, Vars::new()).unwrap().scope(ScopeRequest::default());
+    let _ = scope.render(&Template::text(&text, &at));
+}
