@@ -15,6 +15,9 @@ pub fn samples() -> Vec<Vec<u8>> {
         "kafka:&b:!k2,~k\\d+,all[0:1],k*",
         "a=\"b \\n c\" d={{ e | f('g h') }} free",
         "(?P<a>x{1,2})\\Z(?i)[\\]]\\g<a>\\1",
+        r"(a)\999999999999999999",
+        r"(a)\k<999999999999999999>",
+        "(a)(?(999999999999999999)b)",
         "{% if a is defined %}{{ [1, 2] | map('string') | join(',') ~ 'b'[1:] }}{% endif %}\n",
     ];
     samples.map(Vec::from).into()

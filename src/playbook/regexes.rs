@@ -16,6 +16,13 @@ pub fn python_regex(pattern: &str) -> Result<Arc<Regex>> {
     if let Some(regex) = cache.get(pattern) {
         return Ok(regex.clone());
     }
+    // fancy-regex allocates by the number of a group before it checks that there is one.
+    static HUGE_GROUP: LazyLock<regex::Regex> = LazyLock::new(|| {
+        regex::Regex::new(r"(\\|\\[kg]\W?|\(\?\(\W?|\(\?P[=>])[+-]?[0-9]{7}").expect("a fixed pattern")
+    });
+    if HUGE_GROUP.is_match(&pattern.replace(r"\\", "_")) {
+        return Err(Error::input("invalid regular expression: it refers to a group that it does not have"));
+    }
     let regex = Regex::new(&translate(pattern))
         .map(Arc::new)
         .map_err(|error| Error::input(format!("invalid regular expression: {error}")))?;
