@@ -25,9 +25,7 @@ impl View<'_> {
             Some(process) => process.uid.to_string(),
             None => self.unit_files(&node.unit)?.last("User").map_or("root".to_owned(), |user| user.value.clone()),
         };
-        // BusyBox's `id` takes only names.
-        let name = format!("\"$(awk -F: -v it={} '$3 == it {{ print $1; exit }}' /etc/passwd)\"", quote(&user));
-        let said = self.probe_text(format!("id -- {} 2>/dev/null || id -- {name}", quote(&user)))?;
+        let said = self.probe_text(format!("id -- \"$(k_user {})\"", quote(&user)))?;
         parse_id(&said).ok_or_else(|| Error::task(format!("{} runs as {user}, who has no account", node.unit)).into())
     }
 

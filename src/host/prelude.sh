@@ -155,15 +155,25 @@ k_is_held() {
   return 1
 }
 
+# Prints the name of the user whose name or id is $1. BusyBox takes only names.
+k_user() {
+  while IFS=: read -r k_name _ k_id _; do
+    [ "$k_id" != "$1" ] || { printf '%s\n' "$k_name" && return; }
+  done </etc/passwd
+  printf '%s\n' "$1"
+}
+
 # Takes setpriv's options, "--" and a command. Only root can switch, and only root needs to.
 k_as() {
-  if [ -O / ]; then
+  if [ -O / ] && setpriv --version >/dev/null 2>&1; then
     setpriv "$@"
-  else
-    while [ "$1" != -- ]; do shift; done
-    shift
-    "$@"
+    return
   fi
+  k_id=$2
+  while [ "$1" != -- ]; do shift; done
+  shift
+  # shellcheck disable=SC2016 # For the user's shell.
+  if [ -O / ]; then su -s /bin/sh -c 'exec "$0" "$@"' -- "$(k_user "$k_id")" "$@"; else "$@"; fi
 }
 
 # Makes a folder that only this user can enter, and refuses one that someone else planted.

@@ -129,6 +129,9 @@ impl Setting<'_> {
         let mut at = Location { file: own_file.as_str().into(), line: 0 };
         for _ in 0..MOST_ROUNDS {
             let Some((found, is_partner)) = winner(&files(view)?, key) else {
+                if view.unstaged(|view| view.kernel(key))?.is_some_and(|live| goal.is_met_by(&live)) {
+                    view.note(format!("{key} is not persistent: no file sets it at {when}"));
+                }
                 set_in(view, &own_file)?;
                 continue;
             };

@@ -7,6 +7,7 @@ mod clusters;
 mod failures;
 mod gate;
 mod guards;
+mod hosts;
 mod interruptions;
 mod lab_itself;
 mod like_ansible;

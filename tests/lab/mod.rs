@@ -3,12 +3,14 @@
 mod builder;
 mod downtimes;
 mod files;
+mod programs;
 mod run;
 mod witness;
 
 pub use builder::Builder;
 pub use downtimes::{Downtime, Downtimes};
 pub use files::FileDigest;
+pub use programs::extra_programs;
 pub use run::Run;
 pub use witness::{Partition, Produced, Producer, Setting, Witness};
 
@@ -43,6 +45,11 @@ impl Lab {
     /// Hosts `broker1` to `brokerN`, whose brokers have the node ids 1 to N.
     pub fn kafka(count: usize) -> Builder {
         Builder::new(count).flag("--kafka")
+    }
+
+    /// Its name for the `lab` script.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Every host of the inventory.

@@ -1,10 +1,9 @@
 //! The remote shell, with sudo and on awkward hosts.
 
-use std::path::{Path, PathBuf};
-
 use kmend::model::{Failure, Secret};
 use kmend::ssh::{Connection, Sudo, Target, print_bytes, quote};
 
+use crate::lab::extra_programs;
 use crate::laptop::*;
 use crate::routes::assert_tunnels;
 
@@ -43,18 +42,6 @@ fn the_shell_works_on_awkward_hosts() {
         refused_sessions().await;
         busybox().await;
     });
-}
-
-/// Debian's BusyBox and tcsh, unpacked once.
-fn extra_programs() -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("busybox-tcsh");
-    here(&format!(
-        "folder={}; [ ! -e \"$folder\" ] || exit 0; {}/tests/lab/install packages; rm -rf \"$folder.new\"
-         mmdebstrap --quiet --variant=extract --include=busybox,tcsh bookworm \"$folder.new\"; mv \"$folder.new\" \"$folder\"",
-        quote(folder.to_str().unwrap()),
-        quote(env!("CARGO_MANIFEST_DIR")),
-    ));
-    folder
 }
 
 fn sudo(user: &str, password: Option<&str>) -> Sudo {
