@@ -115,12 +115,19 @@ impl Discovered {
         };
         for broker in live {
             let host = host_of(Some(broker.id), &broker.host);
+            if host == first.host && !is_local(Some(broker.id)) {
+                // Brokers behind one name, such as `localhost` or a load balancer's.
+                continue;
+            }
             let rack = broker.rack.as_ref().map(|rack| rack.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
             for group in rack.map(|rack| format!("rack_{rack}")).into_iter().chain(["brokers".to_owned()]) {
                 self.add(&group, &host, Some(broker.id))?;
             }
         }
         for &(id, address) in &controllers {
+            if id.is_some() && host_of(id, address) == first.host && !is_local(id) {
+                continue;
+            }
             self.add("controllers", &host_of(id, address), id)?;
             if id.is_some_and(|id| brokers.contains(&id)) {
                 self.add("brokers", &host_of(id, address), id)?;
@@ -151,7 +158,8 @@ impl Discovered {
 
     fn warning(&self) -> Option<String> {
         let ids = some_of(&self.missing);
-        (!self.missing.is_empty()).then(|| format!("These nodes gave no address, so add their hosts by hand: {ids}"))
+        (!self.missing.is_empty())
+            .then(|| format!("These nodes gave no address of their own, so add their hosts by hand: {ids}"))
     }
 
     /// Every text is quoted, so that no YAML reader takes `no` or `010` for something else.
@@ -160,8 +168,7 @@ impl Discovered {
         text +=
             "# Hosts have the names that Kafka advertises. Where ssh knows one by another, give it an ansible_host.\n";
         text.extend(self.warning().map(|warning| format!("# {warning}\n")));
-        let members =
-            |hosts: &BTreeSet<String>| json!({ "hosts": hosts.iter().map(|it| (it, ())).collect::<BTreeMap<_, _>>() });
+        let members = |hosts: &BTreeSet<String>| json!({ "hosts": hosts.iter().map(|it| (it, json!({}))).collect::<BTreeMap<_, _>>() });
         let children: BTreeMap<_, _> = self.groups.iter().map(|(group, hosts)| (group, members(hosts))).collect();
         let own: BTreeMap<_, _> = self.hosts.iter().filter(|(_, variables)| !variables.is_empty()).collect();
         write_yaml(&mut text, "all", &json!({ "children": children, "vars": self.variables, "hosts": own }), 0);
@@ -183,7 +190,38 @@ fn write_yaml(text: &mut String, key: &str, value: &Value, depth: usize) {
             let _ = writeln!(text, "{indent}{key}:");
             text.extend(items.iter().map(|item| format!("{indent}  - {item}\n")));
         }
-        Value::Null => text.extend([&indent, &key, ":\n"]),
         _ => text.extend([format!("{indent}{key}: {value}\n")]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::properties::parse;
+
+    /// Broker 1 is reached as `alias`, and the cluster counts on brokers 1 to 3.
+    fn discovered(config: &str, live: &[(i32, &str)]) -> Result<Vec<String>> {
+        let node = Node { host: "alias".into(), id: 1, properties: parse(config.as_bytes())?, ..Node::default() };
+        let broker = |&(id, host): &(i32, &str)| Broker { id, host: host.into(), port: 9092, rack: None };
+        let mut found = Discovered { missing: [1, 2, 3].into(), ..Discovered::default() };
+        let live: Vec<Broker> = live.iter().map(broker).collect();
+        found.add_nodes(&node, std::slice::from_ref(&node), &live, &[1, 2, 3].into())?;
+        Ok(found.summary().split_off(1))
+    }
+
+    #[test]
+    fn each_host_gets_one_name_and_a_stopped_voter_is_kept() {
+        let found = discovered("controller.quorum.voters=1@q1:9093,2@q2:9093,3@q3:9093", &[(1, "k1"), (2, "k2")]);
+        assert_eq!(found.unwrap(), ["brokers: alias, k2, q3", "controllers: alias, k2, q3"]);
+        let found =
+            discovered("controller.quorum.bootstrap.servers=k1:9093,c:9093", &[(1, "k1"), (2, "k2"), (3, "k3")]);
+        assert_eq!(found.unwrap(), ["brokers: alias, k2, k3", "controllers: alias, c"]);
+    }
+
+    #[test]
+    fn a_node_with_no_usable_address_is_reported() {
+        let found = discovered("", &[(1, "localhost"), (2, "localhost")]).unwrap();
+        assert!(found[0] == "brokers: alias" && found[1].ends_with("by hand: 2, 3"), "{found:?}");
+        assert!(discovered("", &[(1, "k1"), (2, "{{ a }}")]).is_err());
     }
 }

@@ -10,20 +10,27 @@ const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub(super) fn refuse_regenerated(view: &mut View, node: &Node) -> Viewed<()> {
     let config = view.unstaged(|view| view.read(&node.config_path))?.unwrap_or_default();
-    if let Some(manager) = regenerating_manager(&node.config_path, Some(&node.unit), &config) {
-        let message = format!("{manager} rewrites {} at each start; make this change in {manager}", node.config_path);
-        view.trip(Trip::new(Guard::Managed, message));
-    }
+    refuse(view, &node.config_path, Some(&node.unit), &config);
     Ok(())
 }
 
-pub(super) fn note_overwrites(view: &mut View, staged: &Staged) {
+fn refuse(view: &mut View, path: &str, unit: Option<&str>, content: &[u8]) {
+    if let Some(manager) = regenerating_manager(path, unit, content) {
+        let message = format!("{manager} rewrites {path} at each start; make this change in {manager}");
+        view.trip(Trip::new(Guard::Managed, message));
+    }
+}
+
+pub(super) fn check_files(view: &mut View, staged: &Staged) {
     for (target, edit) in staged.changes() {
         let content = |state: &State| state.entry()?.content.clone();
         let (Target::Path(path), Some(before), Some(after)) = (target, content(&edit.before), content(&edit.after))
         else {
             continue;
         };
+        if before != after && path.ends_with(".properties") {
+            refuse(view, path, None, &before);
+        }
         let Some(manager) = overwriting_manager(path, &before).filter(|_| before != after) else {
             continue;
         };

@@ -19,7 +19,7 @@ use crate::model::{Guard, Trip};
 
 /// Judges what the staged edits would do to the host, whether or not Kafka runs there.
 pub fn review_host(view: &mut View, staged: &Staged) -> Viewed<()> {
-    managers::note_overwrites(view, staged);
+    managers::check_files(view, staged);
     match lockout::check(view, staged) {
         Err(Halt::Unknown) => Ok(()),
         checked => checked,

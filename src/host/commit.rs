@@ -181,8 +181,7 @@ impl Script {
             (_, kind) => {
                 let saved = format!("\"$k_journal/{slot}\"");
                 let is_huge = format!("[ \"$(stat -c %s -- {at})\" -gt {LARGEST_FILE} ] || ");
-                self.saves
-                    .push(format!("{}cp -a -- {at} {saved}", if before.content.is_none() { &is_huge } else { "" }));
+                self.saves.push(format!("{}k_copy {at} {saved}", if before.content.is_none() { &is_huge } else { "" }));
                 let clear = if *kind == Kind::Directory { format!("rmdir -- {at} && ") } else { String::new() };
                 self.undos.push(undo(format!("{clear}k_put_back {saved} {at} {temporary}")));
             }
@@ -205,7 +204,7 @@ impl Script {
             _ => {
                 // The copy carries the old file's owner, mode, ACL and label over.
                 if before.kind == Kind::File {
-                    self.preparations.push(format!("cp -a -- {at} {temporary}"));
+                    self.preparations.push(format!("k_copy {at} {temporary}"));
                     has = before.attributes.clone();
                     // The new content must not be open to those whom only the old attributes let in.
                     if has != after.attributes || has.mode.is_some_and(|mode| mode & 0o200 == 0) {

@@ -6,9 +6,18 @@ k_is_file() { [ -f "$1" ] && ! [ -L "$1" ] && { [ -z "$2" ] || [ "$(sha256sum <"
 k_is_directory() { [ -d "$1" ] && ! [ -L "$1" ]; }
 k_is_link() { [ -L "$1" ] && [ "$(readlink -- "$1")" = "$2" ]; }
 
+# Copies a file with its attributes. BusyBox's cp leaves the ACL out.
+k_copy() {
+  cp -a -- "$1" "$2" || return
+  # shellcheck disable=SC3013 # Every sh has -ef.
+  if [ /bin/cp -ef /bin/busybox ] && ! [ -L "$1" ] && command -v getfacl >/dev/null; then
+    getfacl -c -p -- "$1" | setfacl --set-file=- -- "$2"
+  fi
+}
+
 # Copies the saved file $1 to $2, by way of $3 in the same folder, so that $2 is never half written.
 k_put_back() {
-  cp -a -- "$1" "$3" && mv -fT -- "$3" "$2" && return
+  k_copy "$1" "$3" && mv -fT -- "$3" "$2" && return
   rm -f -- "$3"
   return 1
 }

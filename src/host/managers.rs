@@ -29,7 +29,8 @@ pub fn regenerating_manager(config_path: &str, unit: Option<&str>, config: &[u8]
     if config_path.contains("/cloudera-scm-agent/") || is_in("cloudera-scm-") {
         return Some("Cloudera Manager");
     }
-    (is_within(config_path, "/usr/hdp") || is_in("ambari-") || header(config).contains("ambari")).then_some("Ambari")
+    (is_within(config_path, "/usr/hdp") || is_in("ambari-") || header(config).contains("by apache ambari"))
+        .then_some("Ambari")
 }
 
 /// The manager that may write a file again on its next run.

@@ -52,5 +52,5 @@ pub use process::{Process, ProcessId, version_of_jar, words};
 pub use remote::{Identity, PATIENCE, Remote};
 pub use restart_job::{Maintenance, RestartJob};
 pub use staged::{DynamicKey, Edit, Memo, Staged, State, Target, digest};
-pub use unit::{UnitFiles, Variable, full_unit_name};
+pub use unit::{UnitFiles, Variable, drop_in_folder, full_unit_name};
 pub use view::{Effects, Halt, View, Viewed, Want, all, attempt};

@@ -8,6 +8,7 @@ use super::launch::Launch;
 use super::node::{Node, Properties};
 use super::process::{Process, words};
 use super::staged::{Edit, Memo, digest};
+use super::unit::drop_in_folder;
 use super::view::{View, Viewed, attempt};
 use crate::formats::{jvm, secrets};
 use crate::kafka::{Source, Type};
@@ -128,7 +129,10 @@ impl View<'_> {
         let mut owed = OwedFlags::new();
         for carrier in &next.carriers {
             let is_sure = matches!(carrier.place, Place::Unit(_)) && !carrier.is_default && next.blind_spot.is_none();
-            for flag in carrier.flags.iter().filter(|flag| missing.contains(flag)) {
+            // A path that a script puts together may be spelt in several ways.
+            let is_exact =
+                |flag: &String| !flag.contains('/') || carrier.place != Place::Computed && !carrier.is_default;
+            for flag in carrier.flags.iter().filter(|flag| missing.contains(flag) && is_exact(flag)) {
                 // If these very files started the process, a script does what cannot be seen, and would do it again.
                 if is_sure || !on_disk.contains(flag) || self.has_moved_since_start(node, process, disk)? {
                     owed.entry(carrier.variable).or_default().push(flag.clone());
@@ -143,7 +147,10 @@ impl View<'_> {
         let unit_files = lines.chain(disk.unit.environment.values().map(|variable| &variable.at)).map(|at| &*at.file);
         let files: BTreeSet<&str> = unit_files.chain(disk.scripts.iter().map(String::as_str)).collect();
         let files: Vec<String> = files.into_iter().map(quote).collect();
-        let times = self.probe_text(format!("grep btime /proc/stat; stat -L -c %Z -- {}", files.join(" ")))?;
+        // A drop-in that has gone shows in the time of its folder.
+        let folder = format!("stat -c %Z {} || stat -c %Z /etc/systemd/system", quote(&drop_in_folder(&node.unit)));
+        let times =
+            self.probe_text(format!("grep btime /proc/stat; stat -L -c %Z -- {}; {folder}", files.join(" ")))?;
         let mut times = times.split_whitespace().filter_map(|word| word.parse::<u64>().ok());
         let started = times.next().unwrap_or(0).saturating_add(process.id.started / TICKS_PER_SECOND);
         Ok(times.any(|changed| changed >= started) || self.unit_status(&node.unit)?.get("NeedDaemonReload") == "yes")

@@ -90,8 +90,11 @@ impl View<'_> {
             let stopped = all(units.iter().map(|unit| attempt(view.stopped_node(unit))));
             let mut nodes = running?;
             for node in stopped?.into_iter().flatten() {
-                if nodes.iter().all(|other| (other.id, &other.cluster_id) != (node.id, &node.cluster_id)) {
-                    nodes.push(node);
+                match nodes.iter().position(|other| (other.id, &other.cluster_id) == (node.id, &node.cluster_id)) {
+                    None => nodes.push(node),
+                    // Confluent ships two units for one config. The one that starts at boot is the node's.
+                    Some(twin) if nodes[twin].process.is_none() && view.is_meant(&node.unit)? => nodes[twin] = node,
+                    Some(_) => {}
                 }
             }
             Ok(nodes)
@@ -110,6 +113,13 @@ impl View<'_> {
             }
         }
         Ok(nodes)
+    }
+
+    fn is_meant(&mut self, unit: &str) -> Viewed<bool> {
+        match &self.hints.service {
+            Some(service) => Ok(full_unit_name(service) == unit),
+            None => Ok(self.unit_status(unit)?.get("UnitFileState") == "enabled"),
+        }
     }
 
     fn kafka_units(&mut self) -> Viewed<BTreeSet<String>> {

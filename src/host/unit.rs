@@ -103,6 +103,11 @@ pub fn full_unit_name(name: &str) -> String {
     }
 }
 
+/// Where the admin's drop-ins for a unit are.
+pub fn drop_in_folder(unit: &str) -> String {
+    format!("/etc/systemd/system/{unit}.d")
+}
+
 /// The unit's own name, then that of its template.
 fn file_names(name: &str) -> Vec<String> {
     let template =

@@ -1,7 +1,7 @@
 //! Where kmend's modules write a setting of Kafka's unit, and how they name the line that decided it.
 
 use crate::formats::secrets;
-use crate::host::{View, Viewed, file_name, parent};
+use crate::host::{View, Viewed, drop_in_folder, file_name, parent};
 use crate::model::{Error, Location};
 
 /// Late in the order of names, so that it beats `override.conf`.
@@ -15,7 +15,7 @@ pub fn edit_unit(
     winner: Option<&Location>,
     change: impl FnOnce(&[u8]) -> Vec<u8>,
 ) -> Viewed<()> {
-    let folder = format!("/etc/systemd/system/{unit}.d");
+    let folder = drop_in_folder(unit);
     let is_stronger = |file: &str| file_name(file).ends_with(".conf") && file_name(file) > OWN_FILE;
     let path = match winner.map(|at| &*at.file) {
         Some(file) if parent(file) == folder => file.to_owned(),

@@ -79,7 +79,9 @@ fn kmend_works_through_inventory_variables_on_a_sparse_host() {
     Planned(json(&run)).has("changes", "vm.swappiness").has("restart", "-Xmx512m").lacks("guards", "");
 
     let before = lab.broker_pid(HOST);
+    lab.sh(HOST, &format!("setfacl -m u:ops:r {CONFIG}"));
     kmend(&lab, "apply -l odd -T 3").succeeded();
+    assert!(lab.sh(HOST, &format!("getfacl -p {CONFIG}")).contains("user:ops:r--"));
     assert_ne!(lab.broker_pid(HOST), before);
     assert_converged(&lab, "-l odd");
     kmend(&lab, "apply files.yml").succeeded();

@@ -39,11 +39,13 @@ fn every_layout_is_found_tuned_and_still_so_after_a_reboot() {
     says(says(run, "Ansible may overwrite"), "/etc/kafka/conf/kafka-env.sh:4 was winning");
     lab.sh("broker2", "! grep -r LimitNOFILE /etc/systemd/system/confluent-kafka.service.d");
 
+    lab.sh("broker2", "cd /usr/lib/systemd/system; cp confluent-kafka.service confluent-disabled.service");
     for (host, unit) in BROKERS.into_iter().zip(UNITS) {
         lab.sh(host, &format!("systemctl stop {unit}"));
         let status = json(&kmend(&lab, &format!("status --format json -l {host}")).succeeded());
         let node = &status["nodes"][0];
         assert_eq!((&node["health"], &node["id"]), (&"stopped".into(), &id_of(host).into()), "{status:#}");
+        assert_eq!(node["unit"], format!("{unit}.service"));
         assert_converged(&lab, &format!("{variables} -l {host}"));
         lab.reboot(host);
         lab.wait_until("it serves", || !lab.sh(host, "ss -Hlt sport = 9092").is_empty());

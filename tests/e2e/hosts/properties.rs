@@ -56,6 +56,12 @@ fn managers_are_refused_or_named(bench: &Bench) {
     let config = "/run/cloudera-scm-agent/process/7-kafka-KAFKA_BROKER/kafka.properties";
     beside_another_kafka(bench.given(&[]), "cloudera-scm-supervisord", config, || {
         bench.plan(&threads(), 5).has("errors", "Cloudera Manager runs Kafka here");
+        bench.and(&format!("install -D {CONFIG} {config}"));
+        bench.0.write(
+            "play.yml",
+            format!("- hosts: all\n  become: true\n  tasks: [lineinfile: {{path: {config}, line: a=b}}]"),
+        );
+        bench.plan("play.yml", 5).has("guards", "Cloudera Manager rewrites");
     });
 }
 
