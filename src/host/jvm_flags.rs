@@ -65,7 +65,9 @@ pub(super) fn carriers(handover: &Handover, process: Option<&Process>) -> Vec<Ca
     let mut carriers = Vec::new();
     for variable in FLAG_VARIABLES {
         match &handover.java_words {
-            Some(words) if variable == HEAP_VARIABLE => carriers.extend(words.iter().flat_map(of_java_word)),
+            Some(words) if variable == HEAP_VARIABLE => {
+                carriers.extend(words.iter().flat_map(|word| of_java_word(word, handover)))
+            }
             Some(_) if variable.starts_with("KAFKA_") => {}
             _ => carriers.extend(with_default(split(variable, &handover.value(variable)), process)),
         }
@@ -83,14 +85,8 @@ pub(super) fn carriers(handover: &Handover, process: Option<&Process>) -> Vec<Ca
     carriers
 }
 
-fn of_java_word(word: &Value) -> Vec<Carrier> {
-    let mut carriers = split(JAVA_COMMAND, word);
-    for carrier in &mut carriers {
-        if let Place::Unit(name) = &carrier.place {
-            carrier.variable = FLAG_VARIABLES.into_iter().find(|known| *known == &**name).unwrap_or(JAVA_COMMAND);
-        }
-    }
-    carriers
+fn of_java_word(word: &Value, handover: &Handover) -> Vec<Carrier> {
+    split(FLAG_VARIABLES.into_iter().find(|name| handover.value(name) == *word).unwrap_or(JAVA_COMMAND), word)
 }
 
 /// Setting a variable drops the script's default for it, so an unset one is given the default that is in use.

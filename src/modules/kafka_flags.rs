@@ -72,10 +72,12 @@ fn merged(carriers: &[Carrier], wanted: &[String]) -> Result<Vec<Vec<String>>> {
 /// Where a flag goes that nothing sets yet: into its usual variable, and into the unit rather than a script.
 fn home(carriers: &[Carrier], flag: &str) -> Result<usize> {
     let variable = if is_heap_flag(flag) { HEAP_VARIABLE } else { PERFORMANCE_VARIABLE };
+    let is_unused = carriers.iter().all(|carrier| carrier.variable != variable);
     let fit = |carrier: &Carrier| match (&carrier.place, carrier.variable) {
         (Place::Unit(_), name) if name == variable => Some(0),
         (Place::Script { .. }, name) if name == variable => Some(1),
-        (Place::Unit(_), JAVA_COMMAND | HEAP_VARIABLE) if carriers.iter().all(|it| it.variable != variable) => Some(2),
+        // A command that runs java itself may have a variable of its own for flags, such as JAVA_OPTS.
+        (Place::Unit(name), JAVA_COMMAND | HEAP_VARIABLE) if is_unused && name.contains("OPT") => Some(2),
         (_, name) if name == variable => Some(3),
         _ => None,
     };

@@ -213,7 +213,8 @@ impl Follower<'_> {
         let (outer, functions) = (self.saved(), std::mem::take(&mut self.functions));
         let found_empty = std::mem::take(&mut self.found_empty);
         let Scope { values, exported, .. } = &mut self.state.scope;
-        values.retain(|name, _| exported.contains(name));
+        // Java gets Kafka's variables on its command line, exported or not.
+        values.retain(|variable, _| exported.contains(variable) || name == "java" && variable.starts_with("KAFKA_"));
         self.state.exports_all = false;
         self.step(|this| match name {
             "java" => this.java(arguments, words),

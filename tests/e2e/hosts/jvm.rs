@@ -84,6 +84,11 @@ fn a_script_is_edited_where_it_wins(bench: &Bench) {
         with_wrapper(bench, lines, defaults).apply(&heap()).has("changes", edited).has("restart_pending", "-Xmx512m");
         assert_eq!(next_heap(bench), "-Xmx512m", "{lines}");
     }
+    let java = "KAFKA_HEAP_OPTS=-Xmx2g\nexec java $KAFKA_HEAP_OPTS -cp \"$CLASSPATH\" kafka.Kafka \"$@\"";
+    with_wrapper(bench, java, "")
+        .plan(&heap(), 0)
+        .has("changes", "+KAFKA_HEAP_OPTS=\\\"-Xmx512m -Xms512m")
+        .lacks("changes", OWN);
     let start = "/opt/kafka/bin/kafka-server-start.sh";
     with_unit(bench, "", &[])
         .and(&format!("sed -i 's/^export KAFKA_HEAP.*/export KAFKA_HEAP_OPTS=\"-Xmx2g\"/' {start}"));
