@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::host::{Edit, Identity, Node, Staged, Target};
+use crate::host::{Edit, Hold, Identity, Node, Staged, Target};
 use crate::model::{Change, Error, Trip};
 use crate::playbook::{Learned, Value, Var};
 
@@ -74,8 +74,7 @@ pub struct Findings {
     /// Restarts that an earlier run began and did not prove.
     pub unfinished: Vec<Node>,
     pub has_job_at_work: bool,
-    /// Why a hold keeps this run off the host.
-    pub hold: Option<Error>,
+    pub holds: Vec<Hold>,
     pub admin: Identity,
 }
 

@@ -22,7 +22,7 @@ impl Stepper<'_> {
             }
         }
         self.findings.has_job_at_work = review.ledger.jobs.values().any(|job| job.is_at_work());
-        self.findings.hold = review.ledger.holds.first().map(|hold| hold.refusal(&self.run.name));
+        self.findings.holds.clone_from(&review.ledger.holds);
         Ok(self.advance())
     }
 

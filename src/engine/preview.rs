@@ -6,10 +6,10 @@ use super::diff::{change_of, target_name};
 use super::driver::{Engine, Pace};
 use super::host_run::Findings;
 use crate::formats::secrets;
-use crate::host::{ClusterState, Edit, State, Target};
+use crate::host::{ClusterState, Edit, Maintenance, State, Target};
 use crate::model::{Change, ChangeKind, Error, HostPlan, PLAN_VERSION, Plan, Result, count};
 use crate::playbook::Var;
-use crate::roll::{DynamicChanges, Turn, forecast, never, validate};
+use crate::roll::{DynamicChanges, Turn, Verdict, forecast, never, next_wave, validate};
 
 impl Engine {
     /// Makes `roll.yml` restart every node, unless an interrupted `roll --all` is there to be finished.
@@ -43,11 +43,18 @@ impl Engine {
         }
         for (run, findings) in self.runs.iter().zip(&self.findings).filter(|(run, _)| run.failure.is_none()) {
             let mut host = host_plan(&run.name, findings);
-            match &findings.hold {
-                Some(hold) if host.has_work() || !plan.cluster.is_empty() && hold.cause.starts_with("the cluster") => {
-                    plan.holds.push(hold.clone())
+            if !host.restart.is_empty() {
+                let Maintenance { command, reboot } = &self.site.options.hooks.maintenance;
+                host.restart
+                    .extend(command.iter().map(|command| format!("while it is down: {}", secrets::mask(command))));
+                host.restart.extend(reboot.then(|| "the host reboots".to_owned()));
+            }
+            for hold in &findings.holds {
+                if host.has_work() || hold.whole_cluster && !plan.cluster.is_empty() {
+                    plan.holds.push(hold.refusal(&run.name));
+                } else {
+                    host.notes.push(hold.describe(&run.name));
                 }
-                hold => host.notes.extend(hold.iter().map(|hold| hold.cause.clone())),
             }
             plan.guards.extend(findings.trips.iter().cloned());
             plan.hosts.push(host);
@@ -110,8 +117,8 @@ impl Engine {
         let mut used: BTreeMap<String, bool> = BTreeMap::new();
         for play in 0..self.programs.len() {
             for (id, turns) in self.turns(&self.findings, play) {
-                let (host, first) = &turns[0];
-                let nodes: Vec<_> = self.findings[*host].plays[&play].nodes.values().cloned().collect();
+                let (host, first) = turns[0].clone();
+                let nodes: Vec<_> = self.findings[host].plays[&play].nodes.values().cloned().collect();
                 self.site
                     .fleet
                     .observe_one(&first.host, |view| crate::host::all(nodes.iter().map(|node| view.cluster(node))))
@@ -121,6 +128,9 @@ impl Engine {
                 let turns: Vec<Turn> = turns.into_iter().map(|(_, turn)| turn).collect();
                 let nodes = turns.iter().flat_map(|turn| turn.nodes.iter().copied()).collect();
                 plan.guards.extend(never(&state.snapshot, &nodes, &settings.waivers));
+                if let Err(Verdict::NotYet(obstacle)) = next_wave(&state.snapshot, &turns, 1, &settings.waivers) {
+                    self.findings[host].notes.insert(format!("as things stand the roll would wait: {obstacle}"));
+                }
                 plan.waves.extend(forecast(&state.snapshot, &turns, |wave| {
                     settings.max_parallel.min(self.programs[play].batch_size(wave))
                 }));

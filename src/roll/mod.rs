@@ -16,8 +16,8 @@ mod waves;
 
 pub use dynamic::{DynamicChanges, validate};
 pub use elect::misplaced;
-pub use gate::{Verdict, gate, never};
+pub use gate::{Verdict, never};
 pub use patience::Interrupt;
 pub use restart::Subject;
 pub use roller::{Hooks, Roller, Settings};
-pub use waves::{Turn, forecast};
+pub use waves::{Turn, forecast, next_wave};

@@ -29,6 +29,7 @@ fn assert_restored(lab: &Lab, host: &str, before: &FileDigest) {
 fn a_broker_that_exits_gets_its_old_files_and_its_log_is_shown() {
     let lab = quick_cluster();
     let producer = lab.producer("events");
+    on_all(&lab, BASH_AS_SH);
     // systemd's own retries must not pass for a start.
     BROKERS.iter().for_each(|host| drop_in(&lab, host, "Restart=on-failure"));
     let before = BROKERS.map(|host| lab.file_digest(host));

@@ -34,6 +34,7 @@ fn degraded_leaves_only_the_min_isr_and_quorum_rules() {
     let [first, second] = followers(&lab);
     lab.sh("broker4", "systemctl stop kafka");
     let producer = lab.producer("events");
+    says(kmend(&lab, "plan").succeeded(), "the roll would wait: 1 broker down");
     refused(&lab, &format!("-l {first}"), "down or not answering");
     says(kmend(&lab, &format!("roll --all -l {first} --allow degraded")).succeeded(), "cannot move");
     let raise = format!("apply {} -e kmend_gate_timeout=1 --allow degraded", setting("min.insync.replicas", "2"));

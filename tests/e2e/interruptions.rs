@@ -69,6 +69,7 @@ fn twenty_kills_at_random_moments_restart_no_broker_twice() {
 fn one_run_at_a_time_and_a_silent_holders_lock_frees_itself() {
     let lab = quick_cluster();
     let producer = lab.producer("events");
+    lab.sh("broker2", BASH_AS_SH);
     let mut first = Running::start(&lab, "roll --all -l broker1");
     first.until("kafka.service: waiting");
     // To the hosts this is a lost network: the connections stay open, and nothing comes.

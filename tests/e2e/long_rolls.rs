@@ -44,7 +44,8 @@ fn a_command_runs_while_the_broker_is_down_and_the_host_reboots() {
     assert_eq!((boots(), restarts(&lab).iter().sum()), (before.clone(), 1));
 
     let hooks = "--before 'echo before $KMEND_HOSTS >>hooks' --after 'echo after $KMEND_HOSTS >>hooks'";
-    kmend(&lab, &format!("roll --all --exec 'pgrep -c java >>/etc/patched; true' --reboot {hooks}")).succeeded();
+    let patch = format!("roll --all --exec 'pgrep -c java >>/etc/patched; true' --reboot {hooks}");
+    says(kmend(&lab, &patch).succeeded(), "while it is down: pgrep");
     assert_eq!(on_all(&lab, "cat /etc/patched"), ["0", "0", "0"]);
     assert!(boots().iter().zip(&before).all(|(now, before)| now != before));
     let log = std::fs::read_to_string(lab.dir().join("hooks")).unwrap();

@@ -20,6 +20,7 @@ fn changes(lab: &Lab) -> Vec<String> {
 #[test]
 fn a_preview_stages_edits_and_runs_only_what_is_declared_read_only() {
     let lab = Lab::hosts(2).light().start();
+    lab.sh("broker2", BASH_AS_SH);
     write_tasks(
         &lab,
         "
@@ -84,6 +85,7 @@ fn a_failure_discards_what_is_staged_and_reaches_one_host() {
 #[test]
 fn a_file_that_moved_since_the_preview_is_not_written() {
     let lab = Lab::hosts(2).light().start();
+    lab.sh("broker2", BASH_AS_SH);
     on_all(&lab, "echo old >/etc/a; echo old >/etc/b");
     let wait = "- shell: touch /tmp/waiting; while test -e /tmp/block; do sleep 0.1; done";
     let edit = |file: &str| format!("- lineinfile: {{ path: /etc/{file}, line: new }}");
@@ -161,6 +163,7 @@ fn bad_input_is_refused_before_any_connection() {
 #[test]
 fn plays_that_depend_on_their_own_effects_run_again_and_again() {
     let lab = Lab::hosts(2).light().start();
+    lab.sh("broker2", BASH_AS_SH);
     write_tasks(
         &lab,
         "

@@ -89,6 +89,9 @@ pub fn followers(lab: &Lab) -> [&'static str; 2] {
     BROKERS.into_iter().filter(|host| id_of(host) != leader).collect::<Vec<_>>().try_into().unwrap()
 }
 
+/// As on Red Hat's systems.
+pub const BASH_AS_SH: &str = "ln -sf bash /bin/sh";
+
 /// Adds lines to the `[Service]` of a host's Kafka unit; with none, takes them out again.
 pub fn drop_in(lab: &Lab, host: &str, lines: &str) {
     let folder = "/etc/systemd/system/kafka.service.d";
