@@ -142,3 +142,11 @@ fn an_unseen_override_is_not_restarted_for_ever(bench: &Bench) {
     bench.and("sleep 2").restart().plan(&heap(), 1).has("errors", "wrapper.sh:2: kafka.service asks for -Xms512m");
     bench.plan(ONLY_PROPERTIES, 0).is_empty();
 }
+
+#[test]
+fn a_controller_does_not_get_the_brokers_heap_from_a_shared_script() {
+    let bench = Bench(Lab::kafka(1).quick().controllers(1).colocated().start());
+    bench.plan(&heap(), 0).has("changes", OWN).lacks("changes", "kafka-controller");
+    bench.and("sed -i 's/^export KAFKA_HEAP.*/export KAFKA_HEAP_OPTS=-Xmx1G/' /opt/kafka/bin/kafka-server-start.sh");
+    bench.plan(&heap(), 1).has("errors", "take their heap from the same line");
+}
