@@ -1,6 +1,7 @@
 //! Barriers: opaque steps, restarts and the end of a play. Guards speak here, and staged edits become a commit.
 
 use super::binding::unplanned;
+use super::diff::target_name;
 use super::host_run::PlayFindings;
 use super::judge::{Answer, never_holds};
 use super::review::Review;
@@ -57,7 +58,8 @@ impl Stepper<'_> {
         self.bind_action(&action)?;
         // A preview would show it the host as it is, not as the earlier tasks will leave it.
         let text = action.describe();
-        let names = |target: &Target| text.contains(file_name(&super::diff::target_name(target)));
+        let words: Vec<&str> = text.split(|c: char| c.is_whitespace() || "/'\"<>;|=".contains(c)).collect();
+        let names = |target: &Target| words.contains(&file_name(&target_name(target)));
         let is_premature = self.run.after_opaque || staged.writes().any(|(target, _)| names(target));
         let runs_now =
             is_read_only && call.is_sure && review.disturbed.is_empty() && !is_premature && !self.is_lookahead;
