@@ -1,9 +1,9 @@
-# Both targets need Linux and root, and install what the lab lacks.
+# These targets need Linux and root, and install what the lab lacks.
 LAB_THREADS ?= 2
 SHELL_SCRIPTS = $(shell grep -rlE '^(.!.*[/ ](ba)?sh$$|. shellcheck shell=)' --exclude='*.rs' --exclude='*.md' \
 	--exclude-dir=target --exclude-dir=.git .; find . -name target -prune -o -name '*.sh' -print)
 
-.PHONY: test lint tools demo
+.PHONY: test lint tools demo bench
 
 test: lint
 	cargo test --locked --lib --bins
@@ -21,3 +21,7 @@ tools:
 demo:
 	cargo build --locked --release
 	tests/lab/demo "$${CARGO_TARGET_DIR:-target}/release/kmend"
+
+bench:
+	cargo build --locked --release
+	tests/bench/run "$${CARGO_TARGET_DIR:-target}/release/kmend"

@@ -65,12 +65,12 @@ impl Stepper<'_> {
         for trip in effects.trips.drain(..).filter(|trip| !self.waivers.allow(trip)) {
             match self.plan {
                 Some(_) => return Err(trip.into()),
+                None if self.findings.trips.contains(&trip) => {}
                 None if trip.guard == Guard::CannotStart && self.run.after_opaque => {
                     self.findings
                         .notes
                         .insert(format!("as things stand, {}; an earlier step may mend that", trip.message));
                 }
-                None if self.findings.trips.contains(&trip) => {}
                 None => self.findings.trips.push(trip),
             }
         }

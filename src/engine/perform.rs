@@ -4,7 +4,7 @@ use futures::future::join_all;
 
 use super::barrier::{Barrier, Deed};
 use super::driver::{Engine, Pace};
-use super::judge::Answer;
+use super::judge::{Answer, never_holds};
 use super::opaque::{perform, systemctl};
 use super::site::Site;
 use super::step::Stepper;
@@ -48,7 +48,10 @@ impl Engine {
             if *has_written || deed.is_some() || !barrier.stops.is_empty() {
                 self.site.fleet.forget(&run.name);
             }
-            if *has_written || deed.is_some_and(|deed| deed.outcome.changed) || !barrier.stops.is_empty() {
+            if *has_written
+                || deed.is_some_and(|deed| deed.outcome.changed && !never_holds(&deed.call.task.changed_when))
+                || !barrier.stops.is_empty()
+            {
                 self.site.roller.applied.changed.insert(run.name.clone());
             }
         }

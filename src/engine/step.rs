@@ -185,7 +185,8 @@ impl Stepper<'_> {
 
     fn task(&mut self, task: &Arc<Task>, is_sure: bool) -> Viewed<Option<Barrier>> {
         self.item(task, is_sure).map_err(|halt| match halt {
-            Halt::Failed(error) => Halt::Failed(error.at(&task.location)),
+            // Which task first needed the host says nothing about why it cannot be reached.
+            Halt::Failed(error) if error.failure != Failure::Unreachable => Halt::Failed(error.at(&task.location)),
             halt => halt,
         })
     }

@@ -11,22 +11,46 @@ use crate::model::{Error, Result};
 
 pub type DynamicChanges = BTreeMap<DynamicKey, Edit>;
 
+/// Kafka resizes these pools by a factor of two at most.
+const THREAD_POOLS: [&str; 5] = [
+    "num.io.threads",
+    "num.network.threads",
+    "num.replica.fetchers",
+    "num.recovery.threads.per.data.dir",
+    "background.threads",
+];
+
+/// The values to write, one after the other.
+fn steps(key: &str, from: Option<&str>, to: &str) -> Vec<String> {
+    let count = |text: &str| text.parse::<u32>().ok().filter(|count| *count > 0 && THREAD_POOLS.contains(&key));
+    let (Some(from), Some(to)) = (from.and_then(count), count(to)) else { return vec![to.to_owned()] };
+    let next = |now: &u32| (*now != to).then(|| to.clamp(now.div_ceil(2), now.saturating_mul(2)));
+    std::iter::successors(Some(from), next).skip(1).map(|count| count.to_string()).collect()
+}
+
+fn steps_of(key: &DynamicKey, edit: &Edit) -> Vec<String> {
+    steps(&key.key, edit.before.value(), edit.after.value().unwrap_or_default())
+}
+
 async fn alter(
     cluster: &Cluster,
     state: &ClusterState,
     key: &DynamicKey,
-    edit: &Edit,
+    value: &str,
     validate_only: bool,
 ) -> Result<()> {
     let resource = key.broker.map_or(Resource::ClusterDefaults, Resource::Broker);
-    let changes = [(key.key.clone(), edit.after.value().map(str::to_owned))];
+    let changes = [(key.key.clone(), Some(value.to_owned()))];
     let broker = key.broker.unwrap_or(state.snapshot.admin_broker());
     cluster.ask(broker, async |client| client.alter_configs(&resource, &changes, validate_only).await).await
 }
 
 /// Has Kafka check a change without making it.
 pub async fn validate(cluster: &Cluster, state: &ClusterState, key: &DynamicKey, edit: &Edit) -> Result<()> {
-    alter(cluster, state, key, edit, true).await
+    match steps_of(key, edit).first() {
+        Some(value) => alter(cluster, state, key, value, true).await,
+        None => Ok(()),
+    }
 }
 
 /// Whether every broker concerned reports `value` at the key's level.
@@ -68,20 +92,33 @@ impl Roller {
         if let Some(trip) = trips.into_iter().find(|trip| !settings.waivers.allow(trip)) {
             return Err(trip.into());
         }
-        alter(cluster, &state, key, edit, false).await?;
-        self.applied.dynamic_configs += 1;
-        let mut patience = Patience::new(settings.rejoin_timeout);
-        while !cluster.state().await.is_ok_and(|state| all_report(&state, key, edit.after.value())) {
-            if patience.is_spent() {
-                return Err(
-                    Error::task(format!("not every broker has taken up the new {}", key.key)).hint("see their logs")
-                );
+        for value in steps_of(key, edit) {
+            alter(cluster, &state, key, &value, false).await?;
+            let mut patience = Patience::new(settings.rejoin_timeout);
+            while !cluster.state().await.is_ok_and(|state| all_report(&state, key, Some(&value))) {
+                if patience.is_spent() {
+                    return Err(Error::task(format!("not every broker has taken up the new {}", key.key))
+                        .hint("see their logs"));
+                }
+                self.events.waiting("cluster", format!("waiting for the brokers to take up {}", key.key));
+                patience.pause().await;
             }
-            self.events.waiting("cluster", format!("waiting for the brokers to take up {}", key.key));
-            patience.pause().await;
         }
+        self.applied.dynamic_configs += 1;
         self.events.done(hosts.first().map_or("cluster", String::as_str), format!("dynamic {}", change.describe()));
         self.events.idle("cluster");
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::steps;
+
+    #[test]
+    fn a_thread_pool_moves_by_halves_and_doubles() {
+        assert_eq!(steps("num.io.threads", Some("4"), "14"), ["8", "14"]);
+        assert_eq!(steps("num.io.threads", Some("9"), "1"), ["5", "3", "2", "1"]);
+        assert_eq!(steps("min.insync.replicas", Some("1"), "3"), ["3"]);
     }
 }

@@ -97,7 +97,7 @@ fn a_dynamic_value_shadows_the_file(bench: &Bench) {
         "- hosts: all\n  become: true\n  tasks: [kafka_properties: {defaults: {num.io.threads: 14}}]",
     );
     bench.plan("play.yml", 0).has("notes", "num.io.threads=4 shadows the file").lacks("cluster", "").is_empty();
-    let named = only("properties", "kmend_properties: {num.io.threads: 8}");
-    bench.plan(&named, 0).has("cluster", "+num.io.threads=8").lacks("restart_pending", "");
+    bench.apply(&threads()).has("cluster", "+num.io.threads=14").lacks("restart_pending", "");
+    assert_eq!(bench.0.witness().broker_config(1)["num.io.threads"].value.as_deref(), Some("14"));
     alter("--delete-config num.io.threads");
 }
