@@ -102,7 +102,11 @@ impl Discovered {
             Some((Some(id.parse().ok()?), address))
         });
         // A dynamic quorum names its controllers without their ids.
-        let bootstrap = list(&first.properties, "controller.quorum.bootstrap.servers").map(|address| (None, address));
+        // If all of them are brokers, those addresses would only name the same hosts again.
+        let has_others = self.missing.iter().any(|id| !brokers.contains(id));
+        let bootstrap = list(&first.properties, "controller.quorum.bootstrap.servers")
+            .filter(|_| has_others)
+            .map(|address| (None, address));
         let controllers: Vec<(Option<i32>, &str)> = (voters.chain(bootstrap))
             .map(|(id, address)| (id, address.rsplit_once(':').map_or(address, |it| it.0).trim_matches(['[', ']'])))
             .collect();
@@ -204,6 +208,7 @@ mod tests {
         let node = Node { host: "alias".into(), id: 1, properties: parse(config.as_bytes())?, ..Node::default() };
         let broker = |&(id, host): &(i32, &str)| Broker { id, host: host.into(), port: 9092, rack: None };
         let mut found = Discovered { missing: [1, 2, 3].into(), ..Discovered::default() };
+        found.missing.extend(config.contains(",c:").then_some(101));
         let live: Vec<Broker> = live.iter().map(broker).collect();
         found.add_nodes(&node, std::slice::from_ref(&node), &live, &[1, 2, 3].into())?;
         Ok(found.summary().split_off(1))
@@ -216,6 +221,8 @@ mod tests {
         let found =
             discovered("controller.quorum.bootstrap.servers=k1:9093,c:9093", &[(1, "k1"), (2, "k2"), (3, "k3")]);
         assert_eq!(found.unwrap(), ["brokers: alias, k2, k3", "controllers: alias, c"]);
+        let found = discovered("controller.quorum.bootstrap.servers=10.0.0.2:9093", &[(1, "k1"), (2, "k2"), (3, "k3")]);
+        assert_eq!(found.unwrap(), ["brokers: alias, k2, k3"]);
     }
 
     #[test]

@@ -8,9 +8,9 @@ use super::judge::{Answer, never_holds};
 use super::opaque::{perform, systemctl};
 use super::site::Site;
 use super::step::Stepper;
-use crate::host::{Commit, Halt, Memo, Node, Viewed, words};
+use crate::host::{Commit, Halt, Memo, Node, OPEN_FILES, Viewed, words};
 use crate::model::{Failure, Result, count};
-use crate::modules::{Action, Outcome, Verb};
+use crate::modules::{Action, Outcome, Restart, Verb};
 use crate::roll::{Interrupt, Settings, Subject};
 
 impl Engine {
@@ -82,11 +82,15 @@ impl Engine {
             let Some(Deed { action: Action::Restart(restarts), .. }) = &barrier.deed else { continue };
             let run = &mut self.runs[*host];
             run.restarted.extend(restarts.iter().map(|restart| restart.node.unit.clone()));
-            let subject = |node: &Node| {
+            let subject = |Restart { node, owed, .. }: &Restart| {
                 let flags = run.staged.memos(Memo::ExpectedFlags).find(|(unit, _)| *unit == node.unit);
-                Subject { node: node.clone(), expected_flags: flags.map(|(_, flags)| words(flags)).unwrap_or_default() }
+                Subject {
+                    node: node.clone(),
+                    expected_flags: flags.map(|(_, flags)| words(flags)).unwrap_or_default(),
+                    expects_more_open_files: owed.iter().any(|reason| reason.starts_with(OPEN_FILES)),
+                }
             };
-            queues.push(restarts.iter().map(|restart| subject(&restart.node)).collect::<Vec<_>>().into_iter());
+            queues.push(restarts.iter().map(subject).collect::<Vec<_>>().into_iter());
         }
         if self.is_cold && pace != Pace::Wave {
             // A cluster that this run has only just started has no clients to protect yet.

@@ -10,7 +10,7 @@ const MASK: &str = "********";
 /// Words that make a key secret wherever they stand in it, unless it ends in one of `ABOUT_A_SECRET`.
 const SECRET_WORDS: &str = "passw(?:or)?d|passphrase|secret|credential|private[._-]?key|jaas[._-]?config";
 /// Words that make a key secret when it ends in them.
-const SECRET_ENDINGS: &str = "token|(?:keystore|master|access|api|account|encryption|license)[._-]?key|user[._-]?info\
+const SECRET_ENDINGS: &str = "token|license|(?:keystore|master|access|api|account|encryption|license)[._-]?key|user[._-]?info\
     |superdigest|authorization|(?:[._-]|store|key)(?:pass|pwd)";
 const ABOUT_A_SECRET: &str = "(?:file(?:name)?|path|location|dir|url|uri|class|provider|source|type|algorithm\
     |length|iterations|enabled?|authentication|policy|protocol|topic|nopasswd|[._-](?:ms|seconds|name|mode))s?";

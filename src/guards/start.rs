@@ -92,7 +92,9 @@ fn config_trial(view: &mut View, node: &Node, next: &NextStart) -> Problems {
     let refusal = |line: &str| {
         let (_, cause) = line.split_once("ConfigException: ").or(line.split_once("IllegalArgumentException: "))?;
         // Providers read the service's environment, which this trial lacks.
-        (!next.properties.contains_key("config.providers") || !cause.contains("${")).then(|| cause.to_owned())
+        let is_about_a_value =
+            ["Invalid value", "requirement failed"].iter().any(|it| cause.starts_with(it)) && !cause.contains("${");
+        (!next.properties.contains_key("config.providers") || is_about_a_value).then(|| cause.to_owned())
     };
     Ok(said.lines().find_map(refusal).into_iter().collect())
 }

@@ -9,7 +9,7 @@ use super::entry::{Kind, join};
 use super::jvm_flags::{Carrier, carriers};
 use super::node::{Node, Properties};
 use super::process::Process;
-use super::unit::UnitFiles;
+use super::unit::{UnitFiles, instance_of};
 use super::view::{Halt, View, Viewed};
 use crate::formats::jvm;
 use crate::formats::shell::{self, Origin, Piece, UNKNOWN, Value};
@@ -114,7 +114,7 @@ impl View<'_> {
             carriers: carriers(&reading.handover, process),
             environment: reading.handover.exported().map(|(name, value)| (name.to_owned(), value)).collect(),
             config: arguments.first().map(|(config, _)| join(folder, config)),
-            blind_spot: reading.blind_spot,
+            blind_spot: reading.blind_spot.or(unit.unread_file.clone()),
             scripts: reading.scripts,
             unit,
             ..Launch::default()
@@ -126,8 +126,7 @@ impl View<'_> {
 
 /// Text in which systemd expands specifiers.
 fn specified(text: &str, node: &Node) -> String {
-    let instance = node.unit.trim_end_matches(".service").split_once('@').map_or("", |(_, instance)| instance);
-    text.replace("%i", instance).replace('%', &UNKNOWN.to_string())
+    text.replace("%i", instance_of(&node.unit)).replace('%', &UNKNOWN.to_string())
 }
 
 /// The words of `ExecStart=`, and the arguments that systemd makes of them.

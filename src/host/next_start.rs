@@ -28,6 +28,9 @@ const SYNONYMS: [&[&str]; 5] = [
 const NO_RESTART_DIRECTIVES: [&str; 8] =
     ["Environment", "UnsetEnvironment", "LimitNOFILE", "Timeout", "Restart", "ExecStop", "SuccessExit", "StartLimit"];
 
+/// How the reason begins that asks for a higher limit.
+pub const OPEN_FILES: &str = "open files";
+
 /// The unit of the times in `/proc/PID/stat`.
 const TICKS_PER_SECOND: u64 = 100;
 
@@ -90,8 +93,13 @@ impl View<'_> {
             (Some(process), None) => {
                 if let Some((soft, hard)) = next.open_files {
                     let (now_soft, now_hard) = process.open_files;
-                    if now_soft < capacity.given(soft) || now_hard < capacity.given(hard) {
-                        reasons.push(format!("open files: {now_soft} -> {}", capacity.given(hard)));
+                    let is_short = now_soft < capacity.given(soft) || now_hard < capacity.given(hard);
+                    // If these very files started the process, a script lowers the limit, and would do it again.
+                    if is_short
+                        && (next.open_files != disk.open_files
+                            || self.has_moved_since_start(node, process, &disk.launch)?)
+                    {
+                        reasons.push(format!("{OPEN_FILES}: {now_soft} -> {}", capacity.given(hard)));
                     }
                 }
                 reasons.extend(self.launch_reasons(node, &disk.launch, &next.launch)?);
@@ -125,7 +133,12 @@ impl View<'_> {
     pub fn owed_flags(&mut self, node: &Node, disk: &Launch, next: &Launch) -> Viewed<OwedFlags> {
         let Some(process) = &node.process else { return Ok(OwedFlags::new()) };
         let (running, on_disk, mut missing) = (process.flags(), disk.flags(), next.flags());
-        missing.retain(|flag| !running.iter().any(|other| jvm::same_value(other, flag)));
+        let is_absent = |flag: &str| !running.iter().any(|other| jvm::same_value(other, flag));
+        // A flag that the process has may lose there to one that has since been removed.
+        let wins =
+            |flags: &[String], flag: &str| jvm::effective(flags, flag).is_some_and(|it| jvm::same_value(it, flag));
+        let coming = missing.clone();
+        missing.retain(|flag| is_absent(flag) || wins(&coming, flag) && !wins(&running, flag));
         let mut owed = OwedFlags::new();
         for carrier in &next.carriers {
             let is_sure = matches!(carrier.place, Place::Unit(_)) && !carrier.is_default && next.blind_spot.is_none();
@@ -134,7 +147,11 @@ impl View<'_> {
                 |flag: &String| !flag.contains('/') || carrier.place != Place::Computed && !carrier.is_default;
             for flag in carrier.flags.iter().filter(|flag| missing.contains(flag) && is_exact(flag)) {
                 // If these very files started the process, a script does what cannot be seen, and would do it again.
-                if is_sure || !on_disk.contains(flag) || self.has_moved_since_start(node, process, disk)? {
+                if is_sure && is_absent(flag)
+                    || !wins(&on_disk, flag) && wins(&coming, flag)
+                    || !on_disk.contains(flag)
+                    || self.has_moved_since_start(node, process, disk)?
+                {
                     owed.entry(carrier.variable).or_default().push(flag.clone());
                 }
             }
@@ -145,7 +162,10 @@ impl View<'_> {
     fn has_moved_since_start(&mut self, node: &Node, process: &Process, disk: &Launch) -> Viewed<bool> {
         let lines = disk.unit.service.iter().map(|(_, line)| &line.at);
         let unit_files = lines.chain(disk.unit.environment.values().map(|variable| &variable.at)).map(|at| &*at.file);
-        let files: BTreeSet<&str> = unit_files.chain(disk.scripts.iter().map(String::as_str)).collect();
+        let limits =
+            if disk.unit.last("PAMName").is_some() { self.unstaged(|view| view.limits_files())? } else { Vec::new() };
+        let others = disk.scripts.iter().chain(limits.iter().map(|(path, _)| path));
+        let files: BTreeSet<&str> = unit_files.chain(others.map(String::as_str)).collect();
         let files: Vec<String> = files.into_iter().map(quote).collect();
         // A drop-in that has gone shows in the time of its folder.
         let folder = format!("stat -c %Z {} || stat -c %Z /etc/systemd/system", quote(&drop_in_folder(&node.unit)));

@@ -20,7 +20,8 @@ stop_unit() {
     ! systemctl is-active -q "$dependant" || dependants="$dependants $dependant"
   done
   systemctl stop "$job_unit"
-  # Some units' stop returns before the process has gone.
+  # Some units' stop returns before the process has gone, and some never signal it.
+  ! k_same_process "$job_pid" "$job_started" || kill -TERM "$job_pid"
   tenths=0
   while k_same_process "$job_pid" "$job_started"; do
     tenths=$((tenths + 1))
@@ -41,14 +42,20 @@ stop_old_process() {
   for folder; do [ -f "$folder/.kafka_cleanshutdown" ] || note_in_mark unclean true; done
 }
 
+main_pid() { systemctl show -p MainPID "$job_unit" | cut -d= -f2; }
+
+# A unit whose script leaves a daemon behind has no main process. Another main process is systemd's own retry.
+still_runs() {
+  [ -d "/proc/$main" ] || { [ "$(main_pid)" = 0 ] && k_unit_pids "$job_unit" && systemctl is-active -q "$job_unit"; }
+}
+
 # Succeeds once the new process listens on the ports given, and fails if it exits first.
 # Slowness is no failure: it may be recovering its logs.
 start_unit() {
   systemctl reset-failed "$job_unit" 2>/dev/null
   systemctl start "$job_unit" || return 1
-  main=$(systemctl show -p MainPID "$job_unit")
-  main=${main#*=}
-  while if [ "$main" = 0 ]; then k_unit_pids "$job_unit"; else [ -d "/proc/$main" ]; fi; do
+  main=$(main_pid)
+  while still_runs; do
     ! is_listening "$@" || return 0
     sleep 0.1
   done
@@ -74,6 +81,7 @@ roll_back() {
   result=failed
   # Under ZooKeeper a broker exits while its last process's session lasts, which is up to 18 s.
   for pause in 0 5 15; do
+    [ "$pause" = 0 ] || stop_unit
     sleep "$pause"
     # shellcheck disable=SC2046 # A list of ports.
     if start_unit $(sed -n 's/^old_ports=//p' "$mark"); then
@@ -81,7 +89,6 @@ roll_back() {
       rm -f "$mark"
       break
     fi
-    stop_unit
   done
 }
 

@@ -70,6 +70,8 @@ pub struct UnitFiles {
     pub environment: BTreeMap<String, Variable>,
     /// Environment files whose absence would fail the start.
     pub missing_files: Vec<String>,
+    /// An environment file that is named by a glob or by a specifier other than `%i`.
+    pub unread_file: Option<Location>,
 }
 
 impl UnitFiles {
@@ -106,6 +108,11 @@ pub fn full_unit_name(name: &str) -> String {
 /// Where the admin's drop-ins for a unit are.
 pub fn drop_in_folder(unit: &str) -> String {
     format!("/etc/systemd/system/{unit}.d")
+}
+
+/// What `%i` stands for.
+pub(super) fn instance_of(unit: &str) -> &str {
+    unit.trim_end_matches(".service").split_once('@').map_or("", |(_, instance)| instance)
 }
 
 /// The unit's own name, then that of its template.
@@ -147,12 +154,12 @@ impl View<'_> {
                 (directive.key, Sourced { value: directive.value, at })
             }));
         }
-        self.load_environment(&mut files)?;
+        self.load_environment(name, &mut files)?;
         Ok(files)
     }
 
     /// Every `EnvironmentFile=` beats every `Environment=`, whatever their order.
-    fn load_environment(&mut self, files: &mut UnitFiles) -> Viewed<()> {
+    fn load_environment(&mut self, unit_name: &str, files: &mut UnitFiles) -> Viewed<()> {
         let mut environment = BTreeMap::new();
         for line in files.values("Environment") {
             let has_specifier = line.value.replace("%%", "").contains('%');
@@ -162,7 +169,10 @@ impl View<'_> {
                 environment.insert(name, variable);
             }
         }
-        let named: Vec<String> = files.values("EnvironmentFile").iter().map(|line| line.value.clone()).collect();
+        let lines = files.values("EnvironmentFile");
+        let named: Vec<String> = lines.iter().map(|line| line.value.replace("%i", instance_of(unit_name))).collect();
+        let unread = lines.iter().zip(&named).find(|(_, name)| name.contains(['%', '*']));
+        files.unread_file = unread.map(|(line, _)| line.at.clone());
         let found: Vec<Vec<NamedFile>> =
             all(named.iter().map(|name| self.read_all([name.trim_start_matches('-').into()])))?;
         for (name, found) in named.into_iter().zip(found) {

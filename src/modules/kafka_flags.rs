@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use super::kafka_unit::{edit_unit, note_winner};
 use crate::formats::{env_file, jvm, shell, unit};
 use crate::host::{
-    Carrier, HEAP_VARIABLE, JAVA_COMMAND, Launch, Memo, Node, PERFORMANCE_VARIABLE, Place, UnitFiles, View, Viewed,
-    is_heap_flag,
+    Carrier, HEAP_VARIABLE, JAVA_COMMAND, Launch, Memo, Node, PERFORMANCE_VARIABLE, Place, UNIT_FOLDERS, UnitFiles,
+    View, Viewed, is_heap_flag,
 };
-use crate::model::{Error, Result};
+use crate::model::{Error, Location, Result};
+use crate::ssh::quote;
 
 /// Setting a variable in the unit exports it, which brings a script's unexported assignment to life. So an edit may
 /// move the winner, and call for another.
@@ -100,6 +101,8 @@ fn write(view: &mut View, node: &Node, files: &UnitFiles, carrier: &Carrier, fla
         note_winner(view, &replaced.join(" "), &at.file, at.line);
     }
     let how = match place {
+        // Writing the variable would freeze, or garble, what the script works out at each start.
+        _ if text.contains(shell::UNKNOWN) => "along with text that only the start can tell",
         Place::Unit(name) => return set_variable(view, node, files, name, &text),
         // In a command, an emptied pair of quotes would still be an argument.
         Place::Script { file, range, quoting } if *variable != JAVA_COMMAND || flags.len() == carrier.flags.len() => {
@@ -119,10 +122,25 @@ fn write(view: &mut View, node: &Node, files: &UnitFiles, carrier: &Carrier, fla
 fn set_variable(view: &mut View, node: &Node, files: &UnitFiles, name: &str, value: &str) -> Viewed<()> {
     match files.environment.get(name) {
         Some(variable) if variable.in_environment_file => {
+            if name == HEAP_VARIABLE || value.split(' ').any(is_heap_flag) {
+                refuse_if_shared(view, node, &variable.at)?;
+            }
             view.edit(&variable.at.file, |old| env_file::set(old, name, value))
         }
         winner => edit_unit(view, &node.unit, winner.map(|it| &it.at), |old| unit::set_environment(old, name, value)),
     }
+}
+
+/// ZooKeeper and Connect take their heap from the same variable.
+fn refuse_if_shared(view: &mut View, node: &Node, at: &Location) -> Viewed<()> {
+    let lines = ["", "-"].map(|optional| format!("-e {}", quote(&format!("EnvironmentFile={optional}{}", at.file))));
+    let files = UNIT_FOLDERS.map(|folder| format!("{folder}/*.service {folder}/*.service.d/*.conf"));
+    let users = view.probe_text(format!("grep -l -s -x -F {} {}", lines.join(" "), files.join(" ")))?;
+    let template = node.unit.split_once('@').map_or(node.unit.clone(), |(stem, _)| format!("{stem}@.service"));
+    let other = users.lines().find(|path| ![&node.unit, &template].iter().any(|own| path.contains(&format!("/{own}"))));
+    let Some(other) = other.or((&*at.file == "/etc/environment").then_some("every login")) else { return Ok(()) };
+    let error = Error::task(format!("{other} reads this file too, and would get the broker's heap")).at(at);
+    Err(error.hint(format!("move the heap's flags to a file that only {} reads", node.unit)).into())
 }
 
 #[cfg(test)]

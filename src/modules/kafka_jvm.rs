@@ -44,10 +44,16 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
 }
 
 fn tune(args: &Args, view: &mut View, node: &Node) -> Viewed<()> {
-    let now = view.launch(node)?.flags();
+    let launch = view.launch(node)?;
+    // Where the files cannot tell what the admin chose, the process can.
+    let now = node.process.as_ref().filter(|_| launch.blind_spot.is_some()).map_or(launch.flags(), |it| it.flags());
     let declared: Vec<String> = args.list("flags")?.iter().flat_map(|flags| words(flags)).collect();
     if let Some(odd) = declared.iter().find(|flag| !flag.starts_with('-')) {
         return Err(Error::input(format!("`{odd}` is no JVM flag: each starts with `-` and holds no blank")).into());
+    }
+    if let (Some(_), Some(flag)) = (args.value("heap")?, declared.iter().find(|flag| is_heap_flag(flag))) {
+        let error = Error::input(format!("the heap is given twice: as a size, and as {flag} among the flags"));
+        return Err(error.hint("keep kmend_heap, or the flags in kmend_jvm_flags").into());
     }
     let leaves_flags = args.given("flags")?.is_some_and(|flags| flags.is_none());
     let mut wanted = if leaves_flags { Vec::new() } else { args.list("default_flags")? };

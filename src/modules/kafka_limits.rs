@@ -4,7 +4,7 @@ use super::kafka_unit::{HEADER, OWN_FILE, edit_unit, note_winner};
 use super::lines::Lines;
 use super::{Args, Module, Outcome, optional, spec};
 use crate::formats::{limits, unit};
-use crate::host::{Capacity, LIMITS_FOLDER, Node, View, Viewed};
+use crate::host::{Capacity, LIMITS_FOLDER, Memo, Node, OPEN_FILES, View, Viewed};
 use crate::model::Error;
 
 pub static MODULE: Module = Module {
@@ -28,8 +28,27 @@ pub fn raise(view: &mut View, wanted: u64) -> Viewed<()> {
         }
         let (unit, logins) = (raise_unit(view, node, floor, &capacity), raise_logins(view, node, floor, &capacity));
         unit.and(logins)?;
+        check_process(view, node, floor)?;
     }
     Ok(())
+}
+
+/// The files say enough. If a restart would not bring it in either, a script lowers the limit.
+fn check_process(view: &mut View, node: &Node, floor: u64) -> Viewed<()> {
+    let Some((now, _)) = node.process.as_ref().map(|process| process.open_files).filter(|(soft, _)| *soft < floor)
+    else {
+        return Ok(());
+    };
+    let next = view.next_start(node)?;
+    if next.reasons.iter().any(|reason| reason.starts_with(OPEN_FILES))
+        || view.memo(Memo::Restarted, &node.unit)?.is_some()
+    {
+        return Ok(());
+    }
+    let error =
+        Error::task(format!("{} allows {floor} open files or more, but Kafka was started with {now}", node.unit))
+            .hint("remove the `ulimit` or the `su` from its start script, so that the unit decides");
+    Err(Error { location: next.launch.unit.last("ExecStart").map(|line| line.at.clone()), ..error }.into())
 }
 
 /// Without `PAMName=` a service opens no PAM session, so only this limit reaches the broker.
@@ -42,7 +61,9 @@ fn raise_unit(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -> 
     declared.inspect(|(_, at)| note_winner(view, "LimitNOFILE", &at.file, at.line));
     // The JVM lifts its soft limit to the hard one, so writing the bare floor could lower it.
     let hard = declared.map_or(capacity.default_open_files, |((_, hard), _)| capacity.given(hard));
-    let limit = floor.max(hard).max(node.process.as_ref().map_or(0, |process| process.open_files.1));
+    // A process that has enough keeps what it has, whoever gave it that.
+    let running = node.process.as_ref().map(|process| process.open_files).filter(|(soft, _)| *soft >= floor);
+    let limit = running.map_or(floor.max(hard), |(_, now)| if declared.is_some() { now.max(hard) } else { now });
     edit_unit(view, &node.unit, declared.map(|(_, at)| at), |old| {
         unit::set(old, "Service", "LimitNOFILE", &limit.to_string())
     })

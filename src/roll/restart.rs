@@ -10,7 +10,7 @@ use super::proof::{PartitionSet, in_sync_set, lack};
 use super::rollback::Trouble;
 use super::roller::{Roller, Settings};
 use super::watch::{JobEnd, is_alive, member_of, work_done};
-use crate::host::{Fleet, Job, Maintenance, Mark, Member, Node, Phase, RestartJob, View, Viewed};
+use crate::host::{Fleet, Job, Maintenance, Mark, Member, Node, OPEN_FILES, Phase, RestartJob, View, Viewed};
 use crate::model::{Error, Failure, Guard, Result};
 
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub struct Subject {
     pub node: Node,
     /// JVM flags that the new process must have in force.
     pub expected_flags: Vec<String>,
+    pub expects_more_open_files: bool,
 }
 
 pub(super) struct Underway {
@@ -105,7 +106,7 @@ impl Roller {
             false => None,
         };
         let owed = settings.waivers.waive(Guard::Degraded, None).then(PartitionSet::new);
-        let subject = Subject { node, expected_flags: Vec::new() };
+        let subject = Subject { node, expected_flags: Vec::new(), expects_more_open_files: false };
         self.see_through(fleet, Underway { subject, job, owed, began: Instant::now() }, end, settings).await
     }
 
@@ -151,10 +152,7 @@ impl Roller {
         let mut patience = Patience::new(settings.rejoin_timeout);
         let missing = loop {
             fleet.forget_cluster_states();
-            match fleet
-                .observe_one(&node.host, |view| not_in_force(view, &node, &underway.subject.expected_flags))
-                .await
-            {
+            match fleet.observe_one(&node.host, |view| not_in_force(view, &node, &underway.subject)).await {
                 Err(error) if error.failure == Failure::Task && !patience.is_spent() => patience.pause().await,
                 missing => break missing?,
             }
@@ -248,16 +246,20 @@ impl Roller {
 }
 
 /// What differs still, and what overrides it.
-fn not_in_force(view: &mut View, node: &Node, expected_flags: &[String]) -> Viewed<Option<String>> {
+fn not_in_force(view: &mut View, node: &Node, subject: &Subject) -> Viewed<Option<String>> {
     let (next, Some(process)) = (view.next_start(node)?, &node.process) else { return Ok(None) };
     if node.is_broker() && !view.cluster(node)?.configs.contains_key(&node.id) {
         return Err(Error::task("the broker does not report its settings").into());
     }
-    let lost = process.flags_not_in_force(expected_flags);
+    let lost = process.flags_not_in_force(&subject.expected_flags);
     let mut missing = next.reasons;
     if missing.is_empty() && !lost.is_empty() {
         missing.push(lost.join(" "));
     }
+    let has_more = subject.node.process.as_ref().is_none_or(|old| process.open_files > old.open_files);
+    missing.extend(
+        (subject.expects_more_open_files && !has_more).then(|| format!("{OPEN_FILES}: still {}", process.open_files.0)),
+    );
     let script = next.launch.unit.start_command().into_iter().next().unwrap_or_default();
     let overridden = next.launch.unit.environment.iter().filter(|(name, variable)| {
         name.starts_with("KAFKA_")

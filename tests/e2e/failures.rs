@@ -161,3 +161,27 @@ fn a_rollback_covers_other_users_edits_and_earlier_plays_and_admits_what_it_left
     assert_eq!(lab.sh("broker1", &format!("! grep Reporter {CONFIG}; cat /etc/note")), "theirs");
     assert_unnoticed(&lab, producer);
 }
+
+#[test]
+fn hand_written_units_roll_and_a_script_that_lowers_the_limit_is_found_out_once() {
+    let lab = quick_cluster();
+    let producer = lab.producer("events");
+    let start = "/opt/kafka/bin/kafka-server-start.sh";
+    // The main process ends at once and leaves a daemon; the stop signals only a shell.
+    drop_in(&lab, "broker1", &format!("RemainAfterExit=yes\nExecStart=\nExecStart={start} -daemon {CONFIG}"));
+    drop_in(
+        &lab,
+        "broker2",
+        &format!("KillMode=process\nExecStart=\nExecStart=/bin/sh -c '{start} {CONFIG} 2>&1; exit'"),
+    );
+    kmend(&lab, "apply -l broker1,broker2").succeeded();
+    kmend(&lab, "roll --all -l broker1,broker2").succeeded();
+    assert_converged(&lab, "-l broker1,broker2");
+
+    before_start(&lab, "broker3", "sleep 2; ulimit -n 4096");
+    says(kmend(&lab, "apply -l broker3 -t limits").exited(1), "open files");
+    says(kmend(&lab, "apply -l broker3 -t limits").exited(1), "remove the `ulimit`");
+    assert_eq!(restarts(&lab), [2, 2, 1]);
+    let produced = producer.finish();
+    assert_eq!((produced.failed, produced.missing), (0, 0));
+}

@@ -66,6 +66,7 @@ fn a_topic_with_no_replica_to_spare_is_named_in_the_plan_and_needs_consent() {
 #[test]
 fn a_reassignment_in_flight_and_an_offline_log_folder_shut_the_gate() {
     let lab = quick_cluster();
+    let producer = lab.producer("events");
     tool(&lab, "broker1", "topics", "--create --topic moving --replica-assignment 1:2");
     lab.sh(
         "broker1",
@@ -92,6 +93,7 @@ fn a_reassignment_in_flight_and_an_offline_log_folder_shut_the_gate() {
     lab.wait_until("the folder is offline", || !lab.witness().partitions().iter().all(Partition::is_in_sync));
     refused(&lab, "-l broker1", "offline log folder: wide-");
     assert_eq!(restarts(&lab), [0, 0, 1]);
+    assert_nothing_lost(producer);
 }
 
 #[test]

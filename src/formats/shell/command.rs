@@ -188,12 +188,14 @@ impl Follower<'_> {
     }
 
     fn source(&mut self, path: &str) {
+        // The shell finds these by way of a home folder, a glob or its PATH.
+        let may_be_elsewhere = path.starts_with('~') || path.contains('*') || !path.contains('/');
         let path = self.absolute(path);
         self.sourced.extend(known(&path).map(String::from));
         match known(&path).and_then(|path| self.disk.read(path)) {
             Some(Some(content)) => self.run_file(&path, &content),
-            Some(None) => {}
-            None => self.lose_sight(),
+            Some(None) if !may_be_elsewhere => {}
+            _ => self.lose_sight(),
         }
     }
 

@@ -141,7 +141,19 @@ pub fn follow(
     if handovers.is_empty() || handovers.windows(2).any(differ) {
         reading.blind_spot.get_or_insert_with(|| at.clone());
     }
-    reading.handover = handovers.into_iter().next().unwrap_or(Handover { scope, java_words: None });
+    // Only the start decides which way leads to Kafka, so what differs between them cannot be edited.
+    let either = |mut first: Handover, other: Handover| {
+        let names: BTreeSet<Arc<str>> = first.scope.values.keys().chain(other.scope.values.keys()).cloned().collect();
+        for name in names {
+            let (one, two) = (first.value(&name), other.value(&name));
+            if one.text() != two.text() {
+                let line = one.0.iter().chain(two.0.iter()).find_map(|piece| piece.at.as_ref());
+                first.scope.values.insert(name, one.or(&two, line.unwrap_or(at)));
+            }
+        }
+        first
+    };
+    reading.handover = handovers.into_iter().reduce(either).unwrap_or(Handover { scope, java_words: None });
     reading
 }
 

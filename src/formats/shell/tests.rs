@@ -136,3 +136,11 @@ proptest! {
         prop_assert_eq!(replace(line.as_bytes(), start..start + length, quoting, "old"), line.as_bytes());
     }
 }
+
+#[test]
+fn a_sourced_file_that_the_shell_may_find_elsewhere_is_a_blind_spot() {
+    for file in ["~/.kafka_env", "kafka-env.sh", "/etc/kafka/env.d/*.sh"] {
+        assert!(read(format!(". {file}\n{START}").as_bytes(), b"").blind_spot.is_some(), "{file}");
+    }
+    assert_eq!(read(format!(". /etc/absent.sh\n{START}").as_bytes(), b"").blind_spot, None);
+}

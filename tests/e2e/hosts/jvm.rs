@@ -14,6 +14,7 @@ pub(super) fn cases(bench: &Bench) {
     flags_that_would_stop_the_jvm_are_caught(bench);
     a_unit_that_was_not_reloaded_owes_a_restart(bench);
     an_unseen_override_is_not_restarted_for_ever(bench);
+    a_removed_flag_owes_a_restart(bench);
 }
 
 fn heap() -> String {
@@ -111,9 +112,17 @@ fn what_cannot_be_changed_safely_is_an_error(bench: &Bench) {
         "export KAFKA_HEAP_OPTS=$(cat /etc/heap)",
         "SIZE=2g; export KAFKA_OPTS=\"-Xmx$SIZE\"",
         "if [ \"$(nproc)\" -gt 1 ]; then export KAFKA_HEAP_OPTS=-Xmx2g; fi",
+        r#"export KAFKA_OPTS=${KAFKA_OPTS_UNSET:-"-Xmx$(calc)m -Dhost=$(hostname)"}"#,
+        "if [ \"$(hostname)\" = a ]; then export KAFKA_HEAP_OPTS=-Xmx2g; exec /opt/kafka/bin/kafka-server-start.sh \"$@\"; fi",
     ] {
         with_wrapper(bench, lines, "").plan(&heap(), 1).has("errors", "wrapper.sh:2: KAFKA_");
     }
+    let default = r#"export KAFKA_JMX_OPTS=${KAFKA_JMX_OPTS:-"-Xmx2g -Dhost=$(hostname)"}"#;
+    with_wrapper(bench, default, "").plan(&heap(), 1).has("errors", "only the start can tell");
+    let zookeeper = ("/etc/systemd/system/zookeeper.service", "[Service]\nEnvironmentFile=-/etc/default/kafka\n");
+    with_unit(bench, "EnvironmentFile=/etc/default/kafka", &[(DEFAULTS, "KAFKA_HEAP_OPTS=-Xmx1g"), zookeeper]);
+    bench.plan(&heap(), 1).has("errors", "zookeeper.service reads this file too");
+    bench.given(&[]).plan(&only("jvm", "kmend_heap: 1g, kmend_jvm_flags: [-Xmx2g]"), 2).has("errors", "given twice");
     let java =
         |flags| format!("ExecStart=\nExecStart=/usr/bin/java {flags} -cp /opt/kafka/libs/* kafka.Kafka {CONFIG}");
     for flags in ["-Xms1g -Xmx1g", "$KAFKA_HEAP_OPTS -Xmx1g", "-server"] {
@@ -141,6 +150,12 @@ fn an_unseen_override_is_not_restarted_for_ever(bench: &Bench) {
     // File times count in whole seconds.
     bench.and("sleep 2").restart().plan(&heap(), 1).has("errors", "wrapper.sh:2: kafka.service asks for -Xms512m");
     bench.plan(ONLY_PROPERTIES, 0).is_empty();
+}
+
+fn a_removed_flag_owes_a_restart(bench: &Bench) {
+    let unit = "Environment=\"KAFKA_HEAP_OPTS=-Xms256m -Xmx512m\"";
+    with_unit(bench, &format!("{unit} KAFKA_JMX_OPTS=-Xmx300m"), &[]).restart();
+    with_unit(bench, unit, &[]).plan(ONLY_PROPERTIES, 0).has("restart_pending", "-Xmx512m");
 }
 
 #[test]
