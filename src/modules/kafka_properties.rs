@@ -143,7 +143,7 @@ pub fn tune(view: &mut View, node: &Node, goals: impl Fn(usize) -> Viewed<Goals>
                 let error = Error::task(cause).hint("remove it there, or set that key to null for kmend");
                 return Err(Error { location, ..error }.into());
             }
-            if let Some(entry) = entries.iter().rfind(|entry| entry.key == key) {
+            if let Some(entry) = entries.iter().rfind(|entry| entry.key == key && !own.is_some_and(is_dynamic)) {
                 note_winner(view, &key, &node.config_path, entry.line);
             }
             content = properties::set(&content, &key, &value)?;

@@ -35,7 +35,8 @@ fn twenty_kills_at_random_moments_restart_no_broker_twice() {
         loop {
             // Counted from the lock, since a kill during the preview tests nothing.
             let mut running = Running::start(&lab, &format!("apply {arguments}"));
-            let is_locked = || lab.try_sh("broker1", "grep -q FLOCK /proc/locks").code == 0;
+            let holds_lock = format!("grep -qF '(PID {})' /run/kmend/lock", running.pid());
+            let is_locked = || lab.try_sh("broker1", &holds_lock).code == 0;
             while !running.has_ended() && !is_locked() {}
             let moment = Instant::now() + Duration::from_millis(rng.random_range(0..[400, 5000][kills % 2]));
             while !running.has_ended() && (kills >= 20 || Instant::now() < moment) {

@@ -162,7 +162,11 @@ impl Running {
     }
 
     pub fn signal(&self, name: &str) {
-        Run::of(Command::new("kill").args([&format!("-{name}"), &self.child.id().to_string()])).succeeded();
+        Run::of(Command::new("kill").args([&format!("-{name}"), &self.pid().to_string()])).succeeded();
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn has_ended(&mut self) -> bool {
