@@ -117,6 +117,9 @@ impl Stepper<'_> {
         let task = format!("`{}` ({})", call.task.name, call.task.location);
         match (call.is_sure && *is_certain, owed.is_empty()) {
             (false, _) => vec![format!("{task} may restart {}; known after apply", node.unit)],
+            (true, true) if call.task.module.name == "kafka_roll" => {
+                vec![format!("{}: all nodes were asked for", node.unit)]
+            }
             (true, true) => vec![format!("{task} restarts {}", node.unit)],
             (true, false) if call.is_secret || self.run.staged.has_hidden() => {
                 owed.iter().map(|it| concealed(it)).collect()
