@@ -15,6 +15,14 @@ use tokio::time::{sleep, timeout};
 const LINGER: Duration = Duration::from_secs(1);
 const QUEUE: usize = 16;
 
+/// Runs `shell -c command` deaf to Ctrl-C, which a terminal sends to kmend's children too: kmend still needs its
+/// connections to finish the current broker. The command ends when its input does.
+pub fn past_ctrl_c(shell: impl AsRef<std::ffi::OsStr>, command: &str) -> tokio::process::Command {
+    let mut outer = tokio::process::Command::new("/bin/sh");
+    outer.args(["-c", r#"trap '' INT; exec "$0" -c "$1""#]).arg(shell).arg(command);
+    outer
+}
+
 pub enum Event {
     Stdout(Bytes),
     Stderr(Bytes),
@@ -79,8 +87,8 @@ impl Process {
     }
 
     pub fn local(command: &str) -> io::Result<Self> {
-        let mut shell = tokio::process::Command::new("/bin/sh");
-        shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut shell = past_ctrl_c("/bin/sh", command);
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = shell.spawn()?;
         let (Some(mut stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())

@@ -9,9 +9,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::watch;
 
+use super::process::past_ctrl_c;
 use super::settings::Settings;
 use super::text::last_words;
 
@@ -57,8 +58,7 @@ pub struct ProxyCommand {
 impl ProxyCommand {
     pub fn start(command: &str, settings: &Settings) -> io::Result<(Self, Box<dyn Stream>)> {
         let shell = std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| "/bin/sh".into());
-        let mut child = Command::new(shell)
-            .args(["-c", &format!("exec {}", settings.expand(command))])
+        let mut child = past_ctrl_c(shell, &format!("exec {}", settings.expand(command)))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

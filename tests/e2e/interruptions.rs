@@ -11,6 +11,8 @@ use crate::support::*;
 fn ctrl_c_finishes_the_current_broker_and_the_same_command_does_the_rest() {
     let lab = quick_cluster();
     let producer = lab.producer("events");
+    let proxy = "-o 'ProxyCommand=ssh -W localhost:22 %n'";
+    lab.write("inventory", format!("[brokers]\nbroker[1:3]\n[all:vars]\nansible_ssh_common_args={proxy}\n"));
     let mut running = Running::start(&lab, "roll --all");
     running.until("kafka.service: waiting");
     running.signal("INT");

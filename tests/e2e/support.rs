@@ -1,6 +1,7 @@
 //! What the tests of a roll have in common.
 
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStderr, Command, Stdio};
 
 use serde_json::Value;
@@ -145,7 +146,7 @@ impl Running {
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
+        let mut child = command.process_group(0).spawn().unwrap();
         Self { stderr: BufReader::new(child.stderr.take().unwrap()), child, said: String::new() }
     }
 
@@ -161,8 +162,9 @@ impl Running {
         }
     }
 
+    /// Signals its children too, as a terminal does.
     pub fn signal(&self, name: &str) {
-        Run::of(Command::new("kill").args([&format!("-{name}"), &self.pid().to_string()])).succeeded();
+        Run::of(Command::new("kill").args([&format!("-{name}"), "--", &format!("-{}", self.pid())])).succeeded();
     }
 
     pub fn pid(&self) -> u32 {
