@@ -2,6 +2,7 @@
 
 mod apply;
 mod common;
+mod doc;
 mod elect;
 mod hold;
 mod init;
@@ -49,6 +50,8 @@ enum Command {
     Hold(hold::Arguments),
     /// Lift a hold
     Release(hold::Release),
+    /// List the modules, or show one's parameters
+    Doc(doc::Arguments),
 }
 
 /// How a command that has printed its own result ended.
@@ -66,6 +69,7 @@ pub fn main() -> ExitCode {
             Command::Status(arguments) => status::run(arguments).await,
             Command::Hold(arguments) => hold::hold(arguments).await,
             Command::Release(arguments) => hold::release(arguments).await,
+            Command::Doc(arguments) => doc::run(arguments),
         }
     };
     // Each host takes a socket and a few pipes, and some systems start with a limit of 256.

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::barrier::Deed;
 use crate::host::{Identity, LARGEST_FILE, PATIENCE, Process, Remote};
 use crate::model::{Error, Failure, Result};
-use crate::modules::{Action, Condition, Outcome, Verb, Wait, command_fields};
+use crate::modules::{Action, Condition, Outcome, Verb, Wait};
 use crate::playbook::python_regex;
 use crate::roll::Interrupt;
 use crate::ssh::{Output, quote};
@@ -44,7 +44,7 @@ pub async fn perform(interrupt: &Interrupt, remote: &Remote, deed: &Deed, watche
     }
     if let Some(output) = outputs.first() {
         if let Action::Command(command) = &deed.action {
-            outcome.fields = command_fields(output, command.strips_newlines);
+            outcome = command.outcome(output);
         }
         outcome.failure = outcome.failure.or_else(|| failure_of(output));
     }

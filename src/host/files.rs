@@ -254,6 +254,11 @@ impl View<'_> {
         Ok(missing)
     }
 
+    /// Whether the staged edits, rather than a probe of the host, say what stands at a resolved path.
+    pub fn is_staged(&self, resolved: &str) -> bool {
+        self.edits(&Target::Path(resolved.to_owned())).next().is_some() || self.is_cut_off(resolved)
+    }
+
     /// The paths below a resolved folder at which staged edits have left something.
     pub fn staged_below(&self, folder: &str) -> Vec<String> {
         let paths = self.staged.iter().filter_map(|(target, edit)| match (target, edit.after.entry()) {

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use super::uri::Expectation;
+use super::{Outcome, command_fields};
 use crate::host::Node;
+use crate::ssh::Output;
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -20,7 +23,39 @@ pub struct Command {
     pub text: String,
     /// For the remote shell.
     pub script: String,
-    pub strips_newlines: bool,
+    pub reading: Reading,
+}
+
+/// How a command's output becomes its task's result.
+#[derive(Clone, Debug)]
+pub enum Reading {
+    Streams {
+        strips_newlines: bool,
+    },
+    /// From the last line that it prints, if it succeeds.
+    Line(fn(&str) -> Outcome),
+    Response(Expectation),
+}
+
+impl Command {
+    pub(super) fn plain(script: String) -> Self {
+        Self::shown_as(script.clone(), script)
+    }
+
+    pub(super) fn shown_as(text: String, script: String) -> Self {
+        Self { text, script, reading: Reading::Streams { strips_newlines: true } }
+    }
+
+    pub fn outcome(&self, output: &Output) -> Outcome {
+        let streams =
+            |strips_newlines| Outcome { fields: command_fields(output, strips_newlines), ..Outcome::default() };
+        match &self.reading {
+            Reading::Streams { strips_newlines } => streams(*strips_newlines),
+            Reading::Line(_) if output.status != 0 => streams(true),
+            Reading::Line(read) => read(String::from_utf8_lossy(&output.stdout).lines().last().unwrap_or_default()),
+            Reading::Response(expectation) => expectation.judge(output),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

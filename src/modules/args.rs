@@ -63,6 +63,14 @@ impl Args<'_> {
         Ok(self.value(name)?.as_ref().map(strings).unwrap_or_default())
     }
 
+    /// A list, or text with commas between its items.
+    pub fn comma_list(&self, name: &str) -> Viewed<Vec<String>> {
+        let Some(value) = self.value(name)? else { return Ok(Vec::new()) };
+        let split =
+            |text: &str| text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect();
+        Ok(value.as_str().map_or_else(|| strings(&value), split))
+    }
+
     /// The entries of a map, without those that are `null`.
     pub fn map(&self, name: &str) -> Viewed<Vec<(String, Value)>> {
         let Some(map) = self.value(name)? else { return Ok(Vec::new()) };

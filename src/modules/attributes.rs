@@ -4,6 +4,7 @@ use super::args::wrong;
 use super::{Args, optional};
 use crate::host::{Attributes, Entry, Kind, Principal, View, Viewed};
 use crate::playbook::{Param, to_text};
+use crate::ssh::quote;
 
 pub const OWNER: Param = optional("owner", "A user's name or id.");
 pub const GROUP: Param = optional("group", "A group's name or id.");
@@ -47,6 +48,33 @@ impl Wanted {
             owner: self.owner.clone().or(has.owner.clone()),
             group: self.group.clone().or(has.group.clone()),
         }
+    }
+
+    /// For a file of which `stat -c '%a %u %g %F'` has printed `line`.
+    pub fn would_change(&self, line: &str) -> bool {
+        let fields: Vec<&str> = line.splitn(4, ' ').collect();
+        let principal = |index: usize| Some(Principal { id: fields.get(index)?.parse().ok()?, name: String::new() });
+        let attributes =
+            Attributes { mode: u32::from_str_radix(fields[0], 8).ok(), owner: principal(1), group: principal(2) };
+        let kind = if line.ends_with("directory") { Kind::Directory } else { Kind::File };
+        let entry = Entry { kind, attributes, content: None };
+        self.over(&entry) != entry.attributes
+    }
+
+    /// The commands that give the owner and the group to the paths that follow them.
+    pub fn chown(&self, options: &str) -> impl Iterator<Item = String> {
+        let command = move |(program, who): (&str, &Option<Principal>)| {
+            Some(format!("{program} -h{options} -- {}", quote(&who.as_ref()?.name)))
+        };
+        [("chown", &self.owner), ("chgrp", &self.group)].into_iter().filter_map(command)
+    }
+
+    /// Likewise for the mode. It follows a link.
+    pub fn chmod(&self, options: &str) -> Option<String> {
+        self.mode.as_ref().map(|mode| match u32::from_str_radix(mode, 8) {
+            Ok(bits) => format!("chmod{options} -- {bits:05o}"),
+            Err(_) => format!("chmod{options} -- {}", quote(mode)),
+        })
     }
 
     pub fn apply(&self, view: &mut View, resolved: &str) -> Viewed<()> {

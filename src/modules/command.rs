@@ -1,6 +1,6 @@
-//! `command` and `shell`: run something that kmend cannot see into.
+//! `command`, `shell` and `raw`: run something that kmend cannot see into.
 
-use super::{Action, Args, Command, Module, Outcome, optional, spec};
+use super::{Args, Command, Module, Outcome, Reading, optional, spec};
 use crate::host::{Kind, View, Viewed, join};
 use crate::model::Error;
 use crate::playbook::{ModuleSpec, Param, to_text};
@@ -8,8 +8,9 @@ use crate::ssh::{Output, print_bytes, quote};
 
 const CMD: Param = optional("cmd", "The command; usually written straight after the module's name.");
 const CHDIR: Param = optional("chdir", "The folder to run in.");
-const CREATES: Param = optional("creates", "Do nothing if this path or glob exists.");
-const REMOVES: Param = optional("removes", "Do nothing unless this path or glob exists.");
+pub const CREATES: Param = optional("creates", "Do nothing if this path or glob exists.");
+pub const REMOVES: Param = optional("removes", "Do nothing unless this path or glob exists.");
+const EXECUTABLE: Param = optional("executable", "By default /bin/sh.");
 const STDIN: Param = optional("stdin", "Its standard input.");
 const STDIN_NEWLINE: Param = optional("stdin_add_newline", "True by default.");
 const STRIP: Param = optional("strip_empty_ends", "True by default: drop newlines from the end of its output.");
@@ -38,14 +39,14 @@ pub static COMMAND: Module = Module {
 pub static SHELL: Module = Module {
     spec: ModuleSpec {
         free_form: Some("cmd"),
-        ..spec(
-            "shell",
-            &[CMD, optional("executable", "By default /bin/sh."), CHDIR, CREATES, REMOVES, STDIN, STDIN_NEWLINE],
-        )
+        ..spec("shell", &[CMD, EXECUTABLE, CHDIR, CREATES, REMOVES, STDIN, STDIN_NEWLINE])
     },
     run: shell,
     target: None,
 };
+
+pub static RAW: Module =
+    Module { spec: ModuleSpec { free_form: Some("cmd"), ..spec("raw", &[CMD, EXECUTABLE]) }, run: shell, target: None };
 
 fn command(args: &Args, view: &mut View) -> Viewed<Outcome> {
     run(args, view, |feed| {
@@ -82,29 +83,40 @@ fn shell(args: &Args, view: &mut View) -> Viewed<Outcome> {
 /// `build` gets the shell text that feeds standard input, and gives the command as written and as shell text.
 fn run(args: &Args, view: &mut View, build: impl FnOnce(&str) -> Viewed<(String, String)>) -> Viewed<Outcome> {
     let folder = args.text("chdir")?;
-    for (param, runs_if) in [("creates", false), ("removes", true)] {
-        let Some(path) = args.text(param)? else { continue };
-        if exists(view, &folder.as_ref().map_or(path.clone(), |folder| join(folder, &path)))? != runs_if {
-            let said = format!("skipped, since {path} {}", if runs_if { "does not exist" } else { "exists" });
-            let output = Output { status: 0, stdout: said.into(), stderr: Vec::new() };
-            return Ok(Outcome { fields: command_fields(&output, true), ..Outcome::default() });
-        }
+    if let Some(reason) = reason_to_skip(args, view, folder.as_deref())? {
+        let output = Output { status: 0, stdout: reason.into(), stderr: Vec::new() };
+        return Ok(Outcome { fields: command_fields(&output, true), ..Outcome::default() });
     }
     let newline = if args.flag("stdin_add_newline", true)? { "\n" } else { "" };
     let feed = args.text("stdin")?.map(|input| format!("{{ {}; }} | ", print_bytes((input + newline).as_bytes())));
     let (text, script) = build(&feed.unwrap_or_default())?;
-    let mut steps = environment(args)?;
+    let mut steps = Vec::new();
     steps.extend(folder.map(|folder| match folder.strip_prefix("~/") {
         Some(below) => format!("cd ~/{}", quote(below)),
         None => format!("cd -- {}", quote(&folder)),
     }));
     steps.push(script);
-    let script = format!("k_isolated {}", quote(&steps.join(" && ")));
-    Ok(Outcome::acting(Action::Command(Command {
-        text,
-        script,
-        strips_newlines: args.flag("strip_empty_ends", true)?,
-    })))
+    let strips_newlines = args.flag("strip_empty_ends", args.task.module.name != RAW.spec.name)?;
+    let script = with_environment(args, &steps.join(" && "))?;
+    Ok(Outcome::running(Command { text, script, reading: Reading::Streams { strips_newlines } }))
+}
+
+/// What `creates` or `removes` has against running the task.
+pub fn reason_to_skip(args: &Args, view: &mut View, folder: Option<&str>) -> Viewed<Option<String>> {
+    for (param, runs_if) in [("creates", false), ("removes", true)] {
+        let Some(path) = args.text(param)? else { continue };
+        if exists(view, &folder.map_or(path.clone(), |folder| join(folder, &path)))? != runs_if {
+            return Ok(Some(format!("skipped, since {path} {}", if runs_if { "does not exist" } else { "exists" })));
+        }
+    }
+    Ok(None)
+}
+
+/// Runs shell text in a subshell, with the task's `environment`.
+pub fn with_environment(args: &Args, script: &str) -> Viewed<String> {
+    let mut steps = environment(args)?;
+    steps.push(script.to_owned());
+    Ok(format!("k_isolated {}", quote(&steps.join(" && "))))
 }
 
 fn environment(args: &Args) -> Viewed<Vec<String>> {
@@ -126,7 +138,7 @@ fn environment(args: &Args) -> Viewed<Vec<String>> {
     Ok(exports)
 }
 
-fn exists(view: &mut View, path: &str) -> Viewed<bool> {
+pub fn exists(view: &mut View, path: &str) -> Viewed<bool> {
     if !path.contains(['*', '?', '[']) {
         return Ok(view.kind(path)? != Kind::Absent);
     }

@@ -1,8 +1,8 @@
 //! `file`: directories, links, attributes and removal.
 
 use super::attributes::{GROUP, MODE, OWNER, Wanted};
-use super::{Action, Args, Command, Module, Outcome, aliased, optional, required, spec};
-use crate::host::{Attributes, Entry, Kind, Principal, View, Viewed, join, parent};
+use super::{Args, Command, Module, Outcome, aliased, optional, required, spec};
+use crate::host::{Entry, Kind, View, Viewed, join, parent};
 use crate::model::Error;
 use crate::ssh::quote;
 
@@ -73,8 +73,11 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     if view.entry(&resolved)?.kind != Kind::Absent {
         wanted.apply(view, &resolved)?;
     }
-    let action = command.map(|text| Action::Command(Command { script: text.clone(), text, strips_newlines: true }));
-    Ok(action.map_or_else(Outcome::default, Outcome::acting).with("path", path).with("state", state))
+    Ok(command
+        .map(Command::plain)
+        .map_or_else(Outcome::default, Outcome::running)
+        .with("path", path)
+        .with("state", state))
 }
 
 fn link(args: &Args, view: &mut View, path: &str) -> Viewed<()> {
@@ -105,22 +108,6 @@ fn descend(view: &mut View, path: &str, wanted: &Wanted) -> Viewed<Option<String
     let at = quote(&resolved);
     let kinds =
         view.probe_text(format!("find {at} -mindepth 1 ! -type l -exec stat -c '%a %u %g %F' {{}} + | sort -u"))?;
-    let differs = |line: &str| {
-        let fields: Vec<&str> = line.splitn(4, ' ').collect();
-        let principal = |index: usize| Some(Principal { id: fields.get(index)?.parse().ok()?, name: String::new() });
-        let attributes =
-            Attributes { mode: u32::from_str_radix(fields[0], 8).ok(), owner: principal(1), group: principal(2) };
-        let kind = if line.ends_with("directory") { Kind::Directory } else { Kind::File };
-        let entry = Entry { kind, attributes, content: None };
-        wanted.over(&entry) != entry.attributes
-    };
-    let commands = [
-        wanted.owner.as_ref().map(|owner| format!("chown -hR {} -- {at}", quote(&owner.name))),
-        wanted.group.as_ref().map(|group| format!("chgrp -hR {} -- {at}", quote(&group.name))),
-        wanted.mode.as_ref().map(|mode| match u32::from_str_radix(mode, 8) {
-            Ok(bits) => format!("chmod -R {bits:05o} -- {at}"),
-            Err(_) => format!("chmod -R -- {} {at}", quote(mode)),
-        }),
-    ];
-    Ok(kinds.lines().any(differs).then(|| commands.into_iter().flatten().collect::<Vec<_>>().join(" && ")))
+    let commands: Vec<_> = wanted.chown(" -R").chain(wanted.chmod(" -R")).map(|it| format!("{it} {at}")).collect();
+    Ok(kinds.lines().any(|line| wanted.would_change(line)).then(|| commands.join(" && ")))
 }

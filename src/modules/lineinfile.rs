@@ -76,7 +76,7 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
 }
 
 /// The lines in which a pattern is found. As in Python, it sees each with its newline.
-fn search(texts: &[String], pattern: &str) -> Result<Vec<usize>> {
+pub fn search(texts: &[String], pattern: &str) -> Result<Vec<usize>> {
     let regex = python_regex(pattern)?;
     let mut found = Vec::new();
     for (index, text) in texts.iter().enumerate() {

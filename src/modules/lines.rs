@@ -38,10 +38,14 @@ impl<'a> Lines<'a> {
     }
 
     pub fn insert(&mut self, index: usize, text: &str) {
+        self.insert_all(index, &[text]);
+    }
+
+    pub fn insert_all(&mut self, index: usize, texts: &[&str]) {
         if let Some(previous) = index.checked_sub(1) {
             self.end_line(previous);
         }
-        self.lines.insert(index, (text.as_bytes().to_vec().into(), self.newline));
+        self.lines.splice(index..index, texts.iter().map(|text| (text.as_bytes().to_vec().into(), self.newline)));
     }
 
     /// `indexes` are in ascending order.

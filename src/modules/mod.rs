@@ -3,13 +3,22 @@
 
 mod action;
 mod adopt;
+mod apt;
 mod args;
 mod assert;
 mod attributes;
+mod blockinfile;
 mod command;
 mod copy;
+mod curl;
 mod debug;
+mod dnf;
+mod fail;
 mod file;
+mod find;
+mod get_url;
+mod group;
+mod inode;
 mod kafka_facts;
 mod kafka_flags;
 mod kafka_jvm;
@@ -20,20 +29,30 @@ mod kafka_sysctl;
 mod kafka_unit;
 mod lineinfile;
 mod lines;
+mod package;
 mod pam_limits;
+mod pause;
+mod replace;
+mod service_facts;
 mod set_fact;
+mod slurp;
+mod stat;
 mod sysctl;
 mod systemd;
+mod tempfile;
 mod template;
+mod unarchive;
+mod uri;
+mod user;
 mod wait_for;
 
-pub use action::{Action, Command, Condition, Restart, Verb, Wait};
+pub use action::{Action, Command, Condition, Reading, Restart, Verb, Wait};
 pub use adopt::{Adopted, adopt};
 pub use args::{Args, number, strings};
 pub use command::command_fields;
 
 use crate::host::{View, Viewed};
-use crate::playbook::{ModuleSpec, Param, Var};
+use crate::playbook::{Learned, ModuleSpec, Param, Var};
 
 pub struct Module {
     pub spec: ModuleSpec,
@@ -42,13 +61,19 @@ pub struct Module {
     pub target: Option<fn(&Args) -> Viewed<String>>,
 }
 
-static MODULES: [&Module; 20] = [
+static MODULES: &[&Module] = &[
+    &apt::MODULE,
     &assert::MODULE,
+    &blockinfile::MODULE,
     &command::COMMAND,
-    &command::SHELL,
     &copy::MODULE,
     &debug::MODULE,
+    &dnf::MODULE,
+    &fail::MODULE,
     &file::MODULE,
+    &find::MODULE,
+    &get_url::MODULE,
+    &group::MODULE,
     &kafka_facts::MODULE,
     &kafka_jvm::MODULE,
     &kafka_limits::MODULE,
@@ -56,12 +81,24 @@ static MODULES: [&Module; 20] = [
     &kafka_roll::MODULE,
     &kafka_sysctl::MODULE,
     &lineinfile::MODULE,
+    &package::MODULE,
     &pam_limits::MODULE,
-    &set_fact::MODULE,
-    &sysctl::MODULE,
+    &pause::MODULE,
+    &command::RAW,
+    &replace::MODULE,
     &systemd::SERVICE,
+    &service_facts::MODULE,
+    &set_fact::MODULE,
+    &command::SHELL,
+    &slurp::MODULE,
+    &stat::MODULE,
+    &sysctl::MODULE,
     &systemd::SYSTEMD,
+    &tempfile::MODULE,
     &template::MODULE,
+    &unarchive::MODULE,
+    &uri::MODULE,
+    &user::MODULE,
     &wait_for::MODULE,
 ];
 
@@ -80,14 +117,25 @@ pub fn manages_units(spec: &ModuleSpec) -> bool {
 
 /// Whether a module only looks at things and sets variables.
 pub fn only_looks(spec: &ModuleSpec) -> bool {
-    [&assert::MODULE, &debug::MODULE, &kafka_facts::MODULE, &set_fact::MODULE]
-        .iter()
-        .any(|it| it.spec.name == spec.name)
+    [
+        &assert::MODULE,
+        &debug::MODULE,
+        &fail::MODULE,
+        &find::MODULE,
+        &kafka_facts::MODULE,
+        &service_facts::MODULE,
+        &set_fact::MODULE,
+        &slurp::MODULE,
+        &stat::MODULE,
+    ]
+    .iter()
+    .any(|it| it.spec.name == spec.name)
 }
 
 /// The variable that a module sets, other than those that its arguments name.
 pub fn variable_of(spec: &ModuleSpec) -> Option<&'static str> {
-    (spec.name == kafka_facts::MODULE.spec.name).then_some(kafka_facts::VARIABLE)
+    let setters = [(&kafka_facts::MODULE, kafka_facts::VARIABLE), (&service_facts::MODULE, Learned::SERVICES)];
+    setters.iter().find(|(module, _)| module.spec.name == spec.name).map(|(_, variable)| *variable)
 }
 
 /// What a module has to say beyond its edits of the view.
@@ -107,6 +155,10 @@ pub struct Outcome {
 impl Outcome {
     fn acting(action: Action) -> Self {
         Self { changed: true, action: Some(action), ..Self::default() }
+    }
+
+    fn running(command: Command) -> Self {
+        Self::acting(Action::Command(command))
     }
 
     pub fn with(mut self, field: &str, value: impl Into<serde_json::Value>) -> Self {

@@ -21,6 +21,12 @@ pub struct ModuleSpec {
     pub any_params: bool,
 }
 
+impl ModuleSpec {
+    pub fn answers_to(&self, key: &str) -> bool {
+        self.aliases.iter().chain([&self.name]).any(|name| *name == key || *name == super::unqualified(key))
+    }
+}
+
 #[derive(Debug)]
 pub struct Param {
     pub name: &'static str,

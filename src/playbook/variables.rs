@@ -73,7 +73,22 @@ impl Learned {
         Arc::make_mut(&mut self.vars).insert(name.to_owned(), value);
     }
 
+    /// The variable in which `service_facts` leaves its fact. No playbook can name it.
+    pub const SERVICES: &str = "ansible_facts.services";
+
     fn fact(&self, name: &str) -> Option<Var> {
+        match (name, self.vars.get(Self::SERVICES), self.gathered_fact(name)) {
+            ("services", services, _) => services.cloned(),
+            ("ansible_facts", Some(Var::Final(services)), Some(Var::Final(facts))) => {
+                let all = pairs(&facts).chain([("services".into(), services.clone())]);
+                Some(Var::Final(Value::from_pairs(all)))
+            }
+            ("ansible_facts", Some(Var::Unknown), _) => Some(Var::Unknown),
+            (.., gathered) => gathered,
+        }
+    }
+
+    fn gathered_fact(&self, name: &str) -> Option<Var> {
         let fact = name.strip_prefix("ansible_")?;
         match (&self.facts, fact) {
             (Facts::Read(facts), "facts") => Some(Var::Final(facts.clone())),

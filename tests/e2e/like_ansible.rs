@@ -24,6 +24,9 @@ fn same_changes(lab: &Lab, seed: &str, playbook: &str) -> Vec<String> {
     };
     let (ours, theirs) = (changes("broker1", &before[0]), changes("broker2", &before[1]));
     let only = |these: &[_], those: &[_]| these.iter().filter(|it| !those.contains(*it)).cloned().collect::<Vec<_>>();
+    let results = on_all(lab, "cat /etc/work/results/* 2>/dev/null || true");
+    let unlike = results[0].lines().zip(results[1].lines()).filter(|(ours, theirs)| ours != theirs);
+    assert_eq!(unlike.collect::<Vec<_>>(), []);
     assert_eq!(only(&ours, &theirs), only(&theirs, &ours));
     // What depends on a command's output is always known only after apply.
     let again = json(&kmend(lab, &format!("apply {playbook} --format json")).succeeded());
@@ -49,4 +52,27 @@ fn every_shared_module_leaves_the_same_files() {
     let changed = same_changes(&lab, seed, &playbook);
     assert!(changed.len() > 20, "{changed:?}");
     assert_eq!(on_all(&lab, "systemctl is-active idle; cat /etc/work/handled"), ["active\n2", "active\n2"]);
+}
+
+#[test]
+fn modules_that_edit_and_look_at_files_agree() {
+    let lab = Lab::hosts(2).python().start();
+    let playbook = format!("{TESTS}/e2e/playbooks/files.yml");
+    let changed = same_changes(&lab, include_str!("playbooks/files.sh"), &playbook);
+    assert!(changed.contains(&"/etc/work/results/looks".to_owned()), "{changed:?}");
+    assert_converged(&lab, &playbook);
+}
+
+#[test]
+fn modules_for_accounts_packages_and_downloads_agree() {
+    let lab = Lab::hosts(2).python().start();
+    let playbook = "system.yml";
+    lab.write(playbook, include_str!("playbooks/system.yml"));
+    Run::of(lab.laptop("tar").args(["-czf", "local.tgz", "-C", &format!("{TESTS}/e2e/playbooks"), "roles"]))
+        .succeeded();
+    let changed = same_changes(&lab, include_str!("playbooks/system.sh"), playbook);
+    assert!(changed.contains(&"/etc/work/results/requests".to_owned()), "{changed:?}");
+    assert_converged(&lab, &format!("{playbook} --skip-tags every_run"));
+    let shown = kmend(&lab, &format!("plan {playbook}")).succeeded().stdout;
+    assert!(shown.contains("POST http://127.0.0.1:8000/echo") && !shown.contains("hunter"), "{shown}");
 }

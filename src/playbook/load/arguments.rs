@@ -41,12 +41,7 @@ impl Loader<'_> {
     /// Takes the one entry that names a module, after all keywords were taken.
     pub(super) fn module(&self, fields: &mut Fields) -> Result<(&'static ModuleSpec, Entry)> {
         let names = |module: &ModuleSpec| module.aliases.iter().copied().chain([module.name]);
-        let find = |key: &str| {
-            self.modules
-                .iter()
-                .copied()
-                .find(|module| names(module).any(|name| name == key || name == unqualified(key)))
-        };
+        let find = |key: &str| self.modules.iter().copied().find(|module| module.answers_to(key));
         if let Some((key, entry)) = fields.take_where(|key| find(key).is_some())
             && let Some(module) = find(&key)
         {
