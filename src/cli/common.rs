@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::init;
+use super::setup::Setup;
 use super::terminal::Terminal;
 use crate::engine::{Options, Site};
 use crate::model::{Error, Result};
@@ -19,7 +20,7 @@ use crate::ssh::Prompt;
 #[derive(Args)]
 #[command(next_help_heading = "Hosts")]
 pub struct Hosts {
-    /// An inventory file or folder, or hosts with commas between them [default: the one that `init` wrote here]
+    /// An inventory file, folder or script, or hosts with commas between them [default: the one that `init` wrote here, else ansible.cfg's]
     #[arg(short, long, value_name = "INVENTORY")]
     pub inventory: Vec<String>,
     /// Change only the hosts that match this pattern; the gate still looks at the whole cluster
@@ -40,6 +41,8 @@ pub struct Hosts {
     /// Ask for the sudo password
     #[arg(short = 'K', long)]
     ask_become_pass: bool,
+    #[command(flatten)]
+    setup: Setup,
     /// Work on at most this many hosts at once [default: all]
     #[arg(short, long)]
     forks: Option<std::num::NonZeroUsize>,
@@ -88,6 +91,7 @@ pub struct WaveHooks {
 
 impl Tasks {
     pub fn load(self, hosts: &Hosts) -> Result<(Playbook, Options), Vec<Error>> {
+        hosts.setup.config()?;
         let tags = TagFilter { only: self.tags, skip: self.skip_tags };
         let path = self.playbook.or_else(|| init::own_playbook(&hosts.inventory));
         let playbook = Playbook::load(path.as_deref(), &modules::specs(), &tags)?;
@@ -144,6 +148,7 @@ impl Drop for Session {
 
 impl Hosts {
     pub fn open(self, playbook: Option<Playbook>, options: Options) -> Result<(Site, Session)> {
+        let config = self.setup.config()?;
         let progress = Progress::new(self.verbose > 0);
         let terminal = Terminal::open(&progress);
         let ask = || {
@@ -151,13 +156,13 @@ impl Hosts {
             password.ok_or_else(|| Error::input("-K needs a terminal").hint("set ansible_become_password instead"))
         };
         let options = Options {
-            inventory: init::or_own_inventory(self.inventory)?,
+            inventory: init::or_own_inventory(self.inventory, &config.inventory)?,
             limit: self.limit,
             extra_vars: self.extra_vars,
-            user: self.user,
-            private_key: self.private_key,
-            become_: self.become_,
-            become_password: self.ask_become_pass.then(ask).transpose()?,
+            user: self.user.or(config.remote_user.clone()),
+            private_key: self.private_key.or(config.private_key_file.clone()),
+            become_: self.become_ || config.become_,
+            become_password: (self.ask_become_pass || config.become_ask_pass).then(ask).transpose()?,
             forks: self.forks.map(Into::into),
             timeout: Duration::from_secs(self.timeout.into()),
             prompt: terminal.clone().map(|terminal| Arc::new(terminal) as Arc<dyn Prompt>),

@@ -34,10 +34,11 @@ pub struct Arguments {
     hosts: Hosts,
 }
 
-pub fn or_own_inventory(given: Vec<String>) -> Result<Vec<String>> {
+pub fn or_own_inventory(given: Vec<String>, configured: &[String]) -> Result<Vec<String>> {
     match given.is_empty() {
         false => Ok(given),
         true if Path::new(INVENTORY).exists() => Ok(vec![INVENTORY.to_owned()]),
+        true if !configured.is_empty() => Ok(configured.to_vec()),
         true => Err(Error::input(format!("no inventory is named, and this folder has no {INVENTORY}"))
             .hint("pass -i INVENTORY, or write one with `kmend init USER@HOST`")),
     }

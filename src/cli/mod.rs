@@ -8,6 +8,7 @@ mod hold;
 mod init;
 mod plan;
 mod roll;
+mod setup;
 mod status;
 mod terminal;
 

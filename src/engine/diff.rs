@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
-use crate::formats::secrets;
+use crate::formats::{secrets, vaulted};
 use crate::host::{Edit, Entry, Kind, State, Target};
 use crate::model::{Change, ChangeKind};
 
@@ -26,7 +26,11 @@ pub fn target_name(target: &Target) -> String {
 pub fn change_of(target: &Target, edit: &Edit) -> Change {
     let (before, after) = (edit.before.value().unwrap_or("unset"), edit.after.value().unwrap_or("unset"));
     let setting = |key: &str| {
-        if edit.hidden { "changes; hidden\n".to_owned() } else { format!("-{key}={before}\n+{key}={after}\n") }
+        if edit.hidden || vaulted::is_in(after) {
+            "changes; hidden\n".to_owned()
+        } else {
+            format!("-{key}={before}\n+{key}={after}\n")
+        }
     };
     let (kind, diff) = match (target, &edit.before, &edit.after) {
         (_, _, State::Unknown) => (ChangeKind::Unknown, "known after apply\n".to_owned()),
@@ -102,16 +106,17 @@ fn text_of(bytes: &[u8]) -> String {
 fn unified(old: &str, new: &str) -> String {
     let (old_lines, new_lines): (Vec<&str>, Vec<&str>) =
         (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
-    let (old_masked, new_masked) = (secrets::mask_lines(old), secrets::mask_lines(new));
+    let (mut old_masked, new_masked) = (secrets::mask_lines(old), secrets::mask_lines(new));
     let diff = TextDiff::configure().timeout(DIFF_EFFORT).diff_slices(&old_lines, &new_lines);
+    vaulted::mask_replaced(&old_lines, &new_lines, diff.ops(), &mut old_masked);
     let mut text = String::new();
     for hunk in diff.unified_diff().context_radius(CONTEXT_LINES).iter_hunks() {
         let _ = writeln!(text, "{}", hunk.header());
         for change in hunk.iter_changes() {
             let sides = [change.old_index().map(|it| &old_masked[it]), change.new_index().map(|it| &new_masked[it])];
             // A line of context is a secret if it is one on either side.
-            let line =
-                sides.into_iter().flatten().max_by_key(|line| line.matches('*').count()).map_or("", String::as_str);
+            let secrecy = |line: &&String| (line.matches('*').count(), std::cmp::Reverse(line.len()));
+            let line = sides.into_iter().flatten().max_by_key(secrecy).map_or("", String::as_str);
             let sign = match change.tag() {
                 ChangeTag::Delete => '-',
                 ChangeTag::Insert => '+',

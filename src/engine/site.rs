@@ -10,7 +10,8 @@ use crate::host::{Fleet, Hints, HostSetup, Identity, RunStamp};
 use crate::model::{Error, Events, Result, Secret};
 use crate::modules::{number, strings};
 use crate::playbook::{
-    Inventory, Play, Playbook, RenderError, Scope, ScopeRequest, Value, Var, Variables, extra_vars, to_bool, to_text,
+    Config, Inventory, Play, Playbook, RenderError, Scope, ScopeRequest, Value, Var, Variables, extra_vars, to_bool,
+    to_text,
 };
 use crate::roll::{Hooks, Interrupt, Roller, Settings};
 use crate::ssh::{Connector, Prompt, Target};
@@ -196,8 +197,11 @@ fn setup(name: &str, scope: &Scope, options: &Options) -> Result<HostSetup> {
         }
     }
     let mut ssh_args = Vec::new();
-    for name in ["ansible_ssh_common_args", "ansible_ssh_extra_args"] {
-        let words = shlex::split(&text(scope, &[name])?.unwrap_or_default());
+    for (name, configured) in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"]
+        .into_iter()
+        .zip(&Config::current().ssh_args)
+    {
+        let words = shlex::split(&text(scope, &[name])?.or(configured.clone()).unwrap_or_default());
         ssh_args.extend(words.ok_or_else(|| Error::input(format!("{name} has an open quote")))?);
     }
     let port = variable(scope, &["ansible_port", "ansible_ssh_port"])?;
@@ -207,7 +211,7 @@ fn setup(name: &str, scope: &Scope, options: &Options) -> Result<HostSetup> {
         target: Target {
             name: name.to_owned(),
             address: text(scope, &["ansible_host"])?.filter(|address| address != name),
-            port: port.map(|port| number("ansible_port", &port)).transpose()?,
+            port: port.map(|port| number("ansible_port", &port)).transpose()?.or(Config::current().remote_port),
             user: text(scope, &["ansible_user", "ansible_ssh_user"])?.or(options.user.clone()),
             private_key: key.map(PathBuf::from).or(options.private_key.clone()),
             password: text(scope, &["ansible_password", "ansible_ssh_pass", "ansible_ssh_password"])?.map(Secret::new),

@@ -8,11 +8,12 @@ use super::host_run::{Findings, HostRun, Looping, Place};
 use super::judge::Answer;
 use super::program::{Instruction, Program};
 use super::site::{Site, flag, identity};
+use crate::formats::vaulted;
 use crate::guards::Waivers;
 use crate::host::{Effects, Halt, Identity, Staged, State, Target, View, Viewed, Want};
 use crate::model::{Error, Failure};
 use crate::modules::{self, Action, Args, Module, Outcome};
-use crate::playbook::{Learned, Play, RenderError, Scope, ScopeRequest, Task, Template, Var, to_text};
+use crate::playbook::{Config, Learned, Play, RenderError, Scope, ScopeRequest, Task, Template, Var, to_text};
 
 /// What all the hosts of a play share during one step.
 pub struct Context<'a> {
@@ -127,7 +128,7 @@ impl Stepper<'_> {
     fn identity(&self, scope: &Scope, becomes: &Option<Template>, user: &Option<Template>) -> Viewed<Identity> {
         let becomes = keyword(scope, "become", becomes)?.unwrap_or(self.context.site.options.become_);
         let user = user.as_ref().map(|user| scope.render(user)).transpose()?.flatten();
-        Ok(identity(scope, becomes, user.as_ref().map(to_text))?)
+        Ok(identity(scope, becomes, user.as_ref().map(to_text).or(Config::current().become_user.clone()))?)
     }
 
     fn gather_facts(&mut self) -> Viewed<()> {
@@ -272,7 +273,8 @@ impl Stepper<'_> {
     fn take(&mut self, call: Call, mut outcome: Outcome, mut effects: Effects) -> Viewed<Option<Barrier>> {
         outcome.changed |= effects.edits.changes().any(|(target, _)| *target != Target::SystemdReload);
         for (target, edit) in effects.edits.edits_mut() {
-            edit.hidden = call.is_secret || call.task.diff == Some(false);
+            let is_vaulted = edit.after.entry().and_then(|it| it.content.as_deref()).is_some_and(vaulted::is_file);
+            edit.hidden = call.is_secret || call.task.diff == Some(false) || is_vaulted;
             if !call.is_sure && !matches!(target, Target::Memo(..) | Target::SystemdReload) {
                 edit.after = State::Unknown;
             }

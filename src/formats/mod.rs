@@ -11,6 +11,7 @@ pub mod secrets;
 pub mod shell;
 pub mod sysctl;
 pub mod unit;
+pub mod vaulted;
 
 /// Settings that make a property test try the same cases on every run.
 #[cfg(test)]

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-const MASK: &str = "********";
+use super::vaulted;
+
+pub(super) const MASK: &str = "********";
 
 /// Words that make a key secret wherever they stand in it, unless it ends in one of `ABOUT_A_SECRET`.
 const SECRET_WORDS: &str = "passw(?:or)?d|passphrase|secret|credential|private[._-]?key|jaas[._-]?config";
@@ -36,7 +38,7 @@ pub fn is_secret_key(key: &str) -> bool {
 /// One line for each of `text.split_inclusive('\n')`, with its ending, and `********` for each secret.
 pub fn mask_lines(text: &str) -> Vec<String> {
     let lines = text.split_inclusive('\n');
-    if !SUSPECT.is_match(text) {
+    if !SUSPECT.is_match(text) && !vaulted::is_in(text) {
         return lines.map(String::from).collect();
     }
     let mut masker = Masker::default();
@@ -50,6 +52,18 @@ pub fn mask_lines(text: &str) -> Vec<String> {
 
 pub fn mask(text: &str) -> String {
     mask_lines(text).concat()
+}
+
+pub(super) fn cover(text: &str, mut secrets: Vec<Range<usize>>) -> String {
+    secrets.sort_by_key(|secret| secret.start);
+    let (mut masked, mut shown) = (String::new(), 0);
+    for secret in secrets.into_iter().filter(|secret| !secret.is_empty()) {
+        if secret.start > shown || masked.is_empty() {
+            masked.extend([&text[shown..secret.start], MASK]);
+        }
+        shown = shown.max(secret.end);
+    }
+    masked + &text[shown..]
 }
 
 /// How a secret may go on in the next line.
@@ -86,15 +100,8 @@ impl Masker {
         if suspect || self.in_private_key {
             self.find_private_keys(line);
         }
-        self.found.sort_by_key(|secret| secret.start);
-        let (mut masked, mut shown) = (String::new(), 0);
-        for secret in self.found.drain(..).filter(|secret| !secret.is_empty()) {
-            if secret.start > shown || masked.is_empty() {
-                masked.extend([&line[shown..secret.start], MASK]);
-            }
-            shown = shown.max(secret.end);
-        }
-        masked + &line[shown..]
+        self.found.extend(vaulted::find(line));
+        cover(line, std::mem::take(&mut self.found))
     }
 
     /// Hides what belongs to a secret of the line before, and returns where that ends.

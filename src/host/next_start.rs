@@ -198,7 +198,7 @@ impl PropertyChange {
 
     pub fn describe(&self) -> String {
         let origin = if self.was_on_disk { " (already edited on disk)" } else { "" };
-        if secrets::is_secret_key(&self.key) {
+        if secrets::is_secret_key(&self.key) || self.to.as_deref().is_some_and(crate::formats::vaulted::is_in) {
             return format!("{} changes{origin}", self.key);
         }
         let shown = |value: &Option<String>| value.as_deref().map_or("unset".to_owned(), secrets::mask);

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use include_dir::{Dir, DirEntry, include_dir};
 
 use super::limits::{MAX_NESTING, MAX_TEXT_BYTES};
+use super::merge::Overlay;
 use super::template::{Template, Vars};
-use super::yaml;
+use super::{vault, yaml};
 use crate::model::{Error, Location, Result};
 
 static PLAYBOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/playbooks");
@@ -21,6 +22,8 @@ const YAML_ENDINGS: [&str; 4] = [".yml", ".yaml", ".json", ""];
 pub struct SourceFile {
     pub name: Arc<str>,
     pub bytes: Arc<[u8]>,
+    /// Whether `bytes` came out of a vault.
+    pub(super) is_vaulted: bool,
 }
 
 impl SourceFile {
@@ -36,6 +39,14 @@ impl SourceFile {
             let line = 1 + self.bytes.iter().take(error.valid_up_to()).filter(|byte| **byte == b'\n').count();
             Error::input("the file is not UTF-8 text").at(&self.location(line)).hint("save it as UTF-8")
         })
+    }
+
+    pub(super) fn yaml(&self) -> Result<Template> {
+        let document = yaml::parse(&self.name, self.text_without_bom()?)?;
+        if self.is_vaulted {
+            document.keep_secret();
+        }
+        Ok(document)
     }
 
     pub(super) fn text_without_bom(&self) -> Result<&str> {
@@ -134,12 +145,15 @@ impl Place {
         if bytes.len() > limit {
             return Err(too_large(limit).at(&self.location()));
         }
-        Ok(SourceFile { name: self.name().into(), bytes: bytes.into() })
+        let is_vaulted = vault::is_vault(&bytes);
+        if is_vaulted {
+            bytes = vault::decrypt(&bytes).map_err(|error| error.at(&self.location()))?;
+        }
+        Ok(SourceFile { name: self.name().into(), bytes: bytes.into(), is_vaulted })
     }
 
     pub fn read_yaml(&self) -> Result<Template> {
-        let file = self.read(MAX_TEXT_BYTES)?;
-        yaml::parse(&file.name, file.text_without_bom()?)
+        self.read(MAX_TEXT_BYTES)?.yaml()
     }
 
     /// The YAML file called `stem` in this folder, under any of its usual endings.
@@ -166,9 +180,9 @@ impl Place {
             let entry = self.join(&name);
             let ending = name.rfind('.').and_then(|dot| name.get(dot..)).unwrap_or_default();
             if ending.is_empty() && entry.is_folder() {
-                vars.extend(entry.read_folder_of_vars(depth + 1)?);
+                vars.overlay(entry.read_folder_of_vars(depth + 1)?);
             } else if YAML_ENDINGS.contains(&ending) {
-                vars.extend(entry.read_yaml()?.to_vars()?);
+                vars.overlay(entry.read_yaml()?.to_vars()?);
             }
         }
         Ok(vars)

@@ -12,6 +12,9 @@ pub fn samples() -> Vec<Vec<u8>> {
     let samples = [
         INVENTORY,
         "all:\n  hosts:\n    k[a:c]: &x {a: 0o7, b: [yes, 1:30, !unsafe '{{']}\n    j:\n      <<: *x\n  vars:\n    t: |\n      a\n",
+        "[defaults]\ninventory = a, ~/b ; c\n  d\n# e\nroles_path: '$HOME'\n",
+        r#"{"a": {"hosts": ["h"], "children": ["b"], "vars": {"v": {"__ansible_unsafe": "x"}}}, "b": ["i"], "_meta": {"hostvars": {"h": {}}}}"#,
+        include_str!("tests/vault.txt"),
         "kafka:&b:!k2,~k\\d+,all[0:1],k*",
         "a=\"b \\n c\" d={{ e | f('g h') }} free",
         "(?P<a>x{1,2})\\Z(?i)[\\]]\\g<a>\\1",
@@ -35,6 +38,9 @@ pub fn feed(input: &[u8]) {
     let _ =
         (inventory(input), KNOWN.select(&text), yaml::parse(&at.file, &text), key_value::parse(&text, &at, |_| true));
     let _ = (python_regex(&text), python_replacement(&text));
+    let _ = config::ini::parse(&SourceFile { name: at.file.clone(), bytes: input.into(), is_vaulted: false });
+    let _ = inventory::dynamic::read_answers(&mut Inventory::load(&[]).unwrap(), &at, |_| Ok(input.to_vec()));
+    let _ = vault::decrypt(input);
     let scope = Variables::new(KNOWN.clone(), None, Vars::new()).unwrap().scope(ScopeRequest::default());
     let _ = scope.render(&Template::text(&text, &at));
 }

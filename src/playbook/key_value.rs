@@ -1,6 +1,7 @@
 //! The `key=value` text that tasks and `-e` accept in place of a map.
 
 use super::files::Place;
+use super::merge::Overlay;
 use super::template::{Template, Var, Vars};
 use super::yaml;
 use crate::model::{Error, Location, Result};
@@ -79,9 +80,9 @@ pub fn extra_vars(arguments: &[String]) -> Result<Vars> {
     let mut vars = Vars::new();
     for argument in arguments {
         if let Some(path) = argument.strip_prefix('@') {
-            vars.extend(Place::Disk(path.into()).read_yaml()?.to_vars()?);
+            vars.overlay(Place::Disk(path.into()).read_yaml()?.to_vars()?);
         } else if argument.trim_start().starts_with(['{', '[']) {
-            vars.extend(yaml::parse(&location.file, argument)?.to_vars()?);
+            vars.overlay(yaml::parse(&location.file, argument)?.to_vars()?);
         } else {
             let parsed = parse(argument, &location, |_| true)?;
             if !parsed.rest.is_empty() {
@@ -89,7 +90,7 @@ pub fn extra_vars(arguments: &[String]) -> Result<Vars> {
                     .at(&location)
                     .hint("quote a value with spaces twice: -e 'key=\"a b\"'"));
             }
-            vars.extend(parsed.pairs.into_iter().map(|(name, value)| (name, Var::Lazy(value))));
+            vars.overlay(parsed.pairs.into_iter().map(|(name, value)| (name, Var::Lazy(value))));
         }
     }
     Ok(vars)

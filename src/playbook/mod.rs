@@ -1,5 +1,6 @@
 //! Ansible's files and language: inventories, plays, roles, variables and templates. See `docs/playbooks.md`.
 
+mod config;
 mod files;
 #[cfg(test)]
 pub mod fuzz;
@@ -8,16 +9,20 @@ mod jinja;
 mod key_value;
 mod limits;
 mod load;
+mod merge;
 mod play;
 mod python;
 mod regexes;
 mod scope;
+mod script;
 mod template;
 #[cfg(test)]
 mod tests;
 mod variables;
+pub mod vault;
 mod yaml;
 
+pub use config::Config;
 pub use files::SourceFile;
 pub use inventory::Inventory;
 pub use key_value::extra_vars;

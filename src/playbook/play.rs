@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::files::{Place, SourceFile, first_file};
 use super::limits::MAX_FILE_BYTES;
 use super::template::{Condition, Template, Vars};
+use crate::formats::vaulted;
 use crate::model::{Location, Result};
 
 #[derive(Debug)]
@@ -182,6 +183,9 @@ impl TaskContext {
             return Ok(file.clone());
         }
         let file = first_file(src, candidates.clone())?.read(MAX_FILE_BYTES)?;
+        if file.is_vaulted {
+            vaulted::remember_file(&file.bytes);
+        }
         cache.insert(candidates, file.clone());
         Ok(file)
     }

@@ -38,6 +38,16 @@ pub(super) fn pairs(map: &Value) -> impl Iterator<Item = (Value, Value)> + use<>
     map.as_object().and_then(|object| object.try_iter_pairs()).into_iter().flatten()
 }
 
+/// The strings and numbers in plain data, without the keys of its maps.
+pub(super) fn strings_in(value: &Value) -> Vec<String> {
+    match value.kind() {
+        ValueKind::String | ValueKind::Number => vec![to_text(value)],
+        ValueKind::Map => pairs(value).flat_map(|(_, item)| strings_in(&item)).collect(),
+        _ if is_list(value) => value.try_iter().into_iter().flatten().flat_map(|item| strings_in(&item)).collect(),
+        _ => Vec::new(),
+    }
+}
+
 /// For messages, which name a value's type and never show the value: it may be a secret.
 pub(super) fn type_name(value: &Value) -> &'static str {
     match value.kind() {

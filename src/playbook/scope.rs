@@ -10,6 +10,7 @@ use super::play::{Loop, LoopKind};
 use super::python::{is_list, is_map, type_name};
 use super::template::{Condition, Template, Test, Var};
 use super::variables::Layers;
+use crate::formats::vaulted;
 use crate::model::{Error, Location, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,6 +128,9 @@ impl Scope {
         let source = file.text()?;
         Context::run(self, Some(&file.location(0)), |context| {
             let rendered = jinja::program(source, Dialect::File).and_then(|program| program.print(context));
+            if let (Ok(text), true) = (&rendered, file.is_vaulted) {
+                vaulted::remember_file(text.as_bytes());
+            }
             rendered.map_err(|error| jinja::raise(jinja::describe(&error).at(&file.location(jinja::line(&error)))))
         })
     }

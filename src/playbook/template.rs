@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use indexmap::IndexMap;
 use minijinja::Value;
 
 use super::jinja::{Dialect, compile};
-use super::python::{to_text, type_name};
+use super::python::{strings_in, to_text, type_name};
+use super::vault;
+use crate::formats::vaulted;
 use crate::model::{Error, Location, Result};
 
 /// Plain data whose strings are still templates. Cheap to clone.
@@ -19,11 +22,15 @@ struct Node {
     shape: Shape,
     /// The value, if there is nothing in it to render.
     constant: Option<Value>,
+    /// Whether it is from a vaulted file, so that what it renders to is a secret.
+    is_secret: AtomicBool,
 }
 
 pub(super) enum Shape {
     Scalar,
     Source(String),
+    /// A `!vault` that did not open, which matters only to a run that uses it.
+    Locked(Error),
     List(Vec<Template>),
     Map(IndexMap<Value, Entry>),
 }
@@ -52,7 +59,7 @@ pub(super) fn has_template_syntax(text: &str) -> bool {
 
 impl Template {
     fn new(location: &Location, shape: Shape, constant: Option<Value>) -> Self {
-        Self(Arc::new(Node { location: location.clone(), shape, constant }))
+        Self(Arc::new(Node { location: location.clone(), shape, constant, is_secret: false.into() }))
     }
 
     pub(super) fn scalar(value: impl Into<Value>, location: &Location) -> Self {
@@ -64,6 +71,37 @@ impl Template {
             true => Self::new(location, Shape::Source(text.to_owned()), None),
             false => Self::scalar(text, location),
         }
+    }
+
+    /// Opened at once, so that the value is masked even where no task of this run uses it.
+    pub(super) fn vaulted(vault: &str, location: &Location) -> Self {
+        let text = |bytes| String::from_utf8(bytes).map_err(|_| Error::input("the vaulted value is not UTF-8 text"));
+        match vault::decrypt(vault.as_bytes()).and_then(text) {
+            Ok(text) => {
+                vaulted::remember(&text);
+                Self::scalar(text, location)
+            }
+            Err(error) => Self::new(location, Shape::Locked(error.at(location)), None),
+        }
+    }
+
+    /// Has every value in it masked from now on.
+    pub(super) fn keep_secret(&self) {
+        match self.shape() {
+            Shape::Scalar => self.constant().into_iter().flat_map(strings_in).for_each(|text| vaulted::remember(&text)),
+            Shape::Source(source) => {
+                // A password that holds `{{` by chance would show in the error.
+                vaulted::remember(source);
+                self.0.is_secret.store(true, Ordering::Relaxed);
+            }
+            Shape::Locked(_) => {}
+            Shape::List(items) => items.iter().for_each(Self::keep_secret),
+            Shape::Map(entries) => entries.values().for_each(|entry| entry.value.keep_secret()),
+        }
+    }
+
+    pub(super) fn is_secret(&self) -> bool {
+        self.0.is_secret.load(Ordering::Relaxed)
     }
 
     pub(super) fn list(items: Vec<Template>, location: &Location) -> Self {
@@ -119,6 +157,7 @@ impl Template {
     pub(super) fn expected(&self, wanted: &str) -> Error {
         let found = match self.shape() {
             Shape::Source(_) => "a template",
+            Shape::Locked(error) => return error.clone(),
             Shape::List(_) => "a list",
             Shape::Map(_) => "a map",
             Shape::Scalar => self.constant().map_or("nothing", type_name),
@@ -169,7 +208,7 @@ impl Template {
     pub(super) fn check(&self) -> Result<()> {
         match self.shape() {
             _ if self.constant().is_some() => Ok(()),
-            Shape::Scalar => Ok(()),
+            Shape::Scalar | Shape::Locked(_) => Ok(()),
             Shape::Source(source) => compile(source, Dialect::Value, self.location()).map(drop),
             Shape::List(items) => items.iter().try_for_each(Self::check),
             Shape::Map(entries) => entries.values().try_for_each(|entry| entry.value.check()),

@@ -5,13 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use minijinja::Value;
 
+use super::config::Config;
 use super::files::{Place, SourceFile};
 use super::inventory::Inventory;
+use super::merge::{Overlay, strongest};
 use super::play::{Play, PlayContext, Playbook, Task, TaskContext};
 use super::python::pairs;
 use super::scope::Scope;
 use super::template::{Var, Vars};
-use crate::model::Result;
+use crate::model::{Error, Result};
 
 /// The facts that are unknown, and not undefined, before a host's facts are read.
 const FACT_NAMES: &str = "all_ipv4_addresses all_ipv6_addresses architecture date_time default_ipv4 default_ipv6 \
@@ -164,10 +166,20 @@ impl Variables {
     }
 }
 
+fn ansible_managed() -> Result<&'static str> {
+    match Config::current().ansible_managed.as_deref() {
+        Some(text) if text.contains(['{', '%']) => {
+            Err(Error::input("`ansible_managed` in ansible.cfg has a `{field}` or a `%` date, which is not supported")
+                .hint("make it plain text, or set `ansible_managed` as a variable"))
+        }
+        text => Ok(text.unwrap_or("Ansible managed")),
+    }
+}
+
 fn read_vars(folders: &[Place], kind: &str, name: &str) -> Result<Vars> {
     let mut vars = Vars::new();
     for folder in folders.iter().map(|folder| folder.join(kind)).filter(Place::is_folder) {
-        vars.extend(folder.read_vars(name)?);
+        vars.overlay(folder.read_vars(name)?);
     }
     Ok(vars)
 }
@@ -189,15 +201,15 @@ impl Layers {
         if let Some(value) = self.magic(name) {
             return Ok(Some(Var::Final(value)));
         }
-        let found = self.above_facts().find_map(|vars| vars.get(name).cloned()).or_else(|| self.learned.fact(name));
-        if found.is_some() {
-            return Ok(found);
-        }
-        if let Some(var) = self.below_facts()?.find_map(|vars| vars.get(name)) {
-            return Ok(Some(var.clone()));
+        let get = |vars: &Vars| vars.get(name).cloned();
+        let fact = std::iter::once_with(|| self.learned.fact(name)).flatten();
+        if let Some(var) =
+            strongest(self.above_facts().filter_map(get).chain(fact).chain(self.below_facts()?.filter_map(get)))
+        {
+            return Ok(Some(var));
         }
         Ok(match name {
-            "ansible_managed" => Some(Var::Final("Ansible managed".into())),
+            "ansible_managed" => Some(Var::Final(ansible_managed()?.into())),
             // A preview must take the same path as the apply that follows it.
             "ansible_check_mode" => Some(Var::Final(false.into())),
             "ansible_host" => self.find("ansible_ssh_host")?.or(self.host_name().map(|name| Var::Final(name.into()))),

@@ -15,9 +15,6 @@ use crate::model::{Error, Location, Result};
 
 pub fn parse(file: &Arc<str>, text: &str) -> Result<Template> {
     let start = Location { file: file.clone(), line: 1 };
-    if text.starts_with("$ANSIBLE_VAULT") {
-        return Err(Error::input("files encrypted with Ansible Vault are not supported yet").at(&start));
-    }
     // The parser takes a NUL for the end of the text.
     if text.contains('\0') {
         return Err(Error::input("the file holds NUL bytes").at(&start).hint("save it as UTF-8"));
@@ -97,6 +94,7 @@ impl<'a> Reader<'a> {
                 };
                 let template = match typed {
                     Some(value) => Template::scalar(value, &self.at),
+                    None if tag == "vault" => Template::vaulted(&text, &self.at),
                     None if verbatim || tag == "unsafe" => Template::scalar(&*text, &self.at),
                     None => Template::text(&text, &self.at),
                 };
@@ -121,7 +119,7 @@ impl<'a> Reader<'a> {
     fn tag(&self, tag: Option<&Tag>) -> Result<String> {
         let Some(tag) = tag else { return Ok(String::new()) };
         match (tag.is_yaml_core_schema(), tag.suffix.as_str()) {
-            (true, "str" | "int" | "float" | "bool" | "null" | "seq" | "map") | (false, "unsafe") => {
+            (true, "str" | "int" | "float" | "bool" | "null" | "seq" | "map") | (false, "unsafe" | "vault") => {
                 Ok(tag.suffix.clone())
             }
             (_, name) => Err(self.error(format!("the YAML tag `!{name}` is not supported yet"))),

@@ -10,7 +10,7 @@ use std::io::Write;
 pub use progress::Progress;
 use serde::Serialize;
 
-use crate::formats::secrets;
+use crate::formats::{secrets, vaulted};
 use crate::model::{Applied, Error, PLAN_VERSION, Plan, Status};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -57,6 +57,7 @@ impl Report {
             Format::Json => {
                 let mut json = serde_json::to_value(data).unwrap_or_default();
                 mask_errors(&mut json);
+                mask_vaulted(&mut json);
                 format!("{json:#}\n")
             }
         };
@@ -79,6 +80,19 @@ fn mask_errors(json: &mut serde_json::Value) {
     }
 }
 
+fn mask_vaulted(json: &mut serde_json::Value) {
+    match json {
+        serde_json::Value::String(text) => *text = vaulted::mask(text),
+        serde_json::Value::Array(items) => items.iter_mut().for_each(mask_vaulted),
+        // These two hold kmend's own words, which programs match on.
+        serde_json::Value::Object(fields) => fields
+            .iter_mut()
+            .filter(|(key, _)| !matches!(key.as_str(), "kind" | "guard"))
+            .for_each(|(_, value)| mask_vaulted(value)),
+        _ => {}
+    }
+}
+
 /// Prints errors; those that differ only in their host are told once.
 pub fn errors<'a>(errors: impl IntoIterator<Item = &'a Error>) {
     let mut by_text: indexmap::IndexMap<String, Vec<&str>> = indexmap::IndexMap::new();
@@ -92,13 +106,14 @@ pub fn errors<'a>(errors: impl IntoIterator<Item = &'a Error>) {
     }
 }
 
-/// Text from users and hosts stays text: it cannot move the cursor or reorder what is shown.
+/// Text from users and hosts stays text: it cannot move the cursor or reorder what is shown. All
+/// text passes here, so this is also where vaulted values are masked, wherever they have got to.
 pub fn plain(text: &str) -> String {
     let is_active = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
+    for c in vaulted::mask(text).chars() {
         if is_active(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown

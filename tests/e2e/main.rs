@@ -3,6 +3,7 @@
 #[path = "../lab/mod.rs"]
 pub mod lab;
 
+mod around;
 mod clusters;
 mod failures;
 mod gate;

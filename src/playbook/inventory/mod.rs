@@ -1,5 +1,6 @@
 //! Hosts, groups and their variables.
 
+pub(super) mod dynamic;
 mod host_names;
 mod ini;
 mod literal;
@@ -13,9 +14,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::files::Place;
 use super::limits::{MAX_HOSTS, MAX_NESTING, MAX_TEXT_BYTES};
+use super::merge::Overlay;
 use super::python::to_text;
+use super::script;
 use super::template::{Var, Vars};
-use super::yaml;
 use crate::model::{Error, Location, Result};
 
 const ALL: usize = 0;
@@ -51,7 +53,7 @@ pub(super) struct Group {
 }
 
 impl Inventory {
-    /// Each source is an INI or YAML file, a folder of them, or host names with commas.
+    /// Each source is an INI or YAML file, a script, a folder of them, or host names with commas.
     pub fn load(sources: &[String]) -> Result<Self> {
         let groups = ["all", "ungrouped"].map(|name| (name.to_owned(), Group::default())).into();
         let mut inventory = Self { hosts: IndexMap::new(), groups, folders: Vec::new() };
@@ -89,14 +91,32 @@ impl Inventory {
                 .try_for_each(|name| self.read(&place.join(name), depth + 1));
         }
         let file = place.read(MAX_TEXT_BYTES)?;
+        // Some file systems call every file executable.
+        let is_program = file.bytes.starts_with(b"#!") || file.bytes.contains(&0);
+        if let Place::Disk(path) = place
+            && is_program
+            && script::is_executable(path)
+        {
+            return dynamic::read(self, path, &file.location(0));
+        }
         let text = file.text_without_bom()?;
         if text.starts_with("#!") {
-            return Err(Error::input("inventory scripts are not supported yet").at(&file.location(1)));
+            return Err(Error::input("the script is not executable")
+                .at(&file.location(0))
+                .hint("run `chmod +x` on it"));
         }
-        match is_yaml(&file.name, text) {
-            true => tree::read(self, &yaml::parse(&file.name, text)?),
-            false => ini::read(self, &file.name, text),
+        if is_yaml(&file.name, text) {
+            return tree::read(self, &file.yaml()?);
         }
+        ini::read(self, &file.name, text)?;
+        let all = self.hosts.values().map(|host| &host.vars).chain(self.groups.values().map(|group| &group.vars));
+        for var in all.filter(|_| file.is_vaulted).flat_map(Vars::values) {
+            match var {
+                Var::Lazy(value) if value.location().file == file.name => value.keep_secret(),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn add_group(&mut self, name: &str) -> usize {
@@ -113,20 +133,25 @@ impl Inventory {
     fn add_hosts(&mut self, written: &str, group: usize, vars: &Vars, location: &Location) -> Result<()> {
         let (names, port) = host_names::expand(written).map_err(|error| error.at(location))?;
         for name in names {
-            let entry = self.hosts.entry(name);
-            let index = entry.index();
-            let host = entry.or_default();
+            let host = self.add_host(name, group, location)?;
             host.vars.extend(port.map(|port| ("ansible_port".to_owned(), Var::Final(port.into()))));
-            host.vars.extend(vars.clone());
-            if group != UNGROUPED {
-                host.groups.insert(group);
-                self.groups[group].hosts.insert(index);
-            }
+            host.vars.overlay(vars.clone());
         }
-        match self.hosts.len() > MAX_HOSTS {
-            true => Err(Error::input(format!("the inventory has more than {MAX_HOSTS} hosts")).at(location)),
-            false => Ok(()),
+        Ok(())
+    }
+
+    fn add_host(&mut self, name: String, group: usize, location: &Location) -> Result<&mut Host> {
+        let entry = self.hosts.entry(name);
+        let index = entry.index();
+        if index >= MAX_HOSTS {
+            return Err(Error::input(format!("the inventory has more than {MAX_HOSTS} hosts")).at(location));
         }
+        let host = entry.or_default();
+        if group != UNGROUPED {
+            host.groups.insert(group);
+            self.groups[group].hosts.insert(index);
+        }
+        Ok(host)
     }
 
     /// Fills `all` and `ungrouped`, and works out each group's depth.
@@ -210,6 +235,6 @@ fn is_yaml(name: &str, text: &str) -> bool {
     let mut lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
     let first = lines.find(|line| !line.is_empty()).unwrap_or_default();
     [".yml", ".yaml", ".json"].iter().any(|ending| name.ends_with(ending))
-        || ["---", "{", "$ANSIBLE_VAULT"].iter().any(|start| first.starts_with(start))
+        || ["---", "{"].iter().any(|start| first.starts_with(start))
         || (first.ends_with(':') && !first.contains(['=', ';', '[']))
 }

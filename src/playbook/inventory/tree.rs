@@ -2,6 +2,7 @@
 
 use super::Inventory;
 use crate::model::{Error, Result};
+use crate::playbook::merge::Overlay;
 use crate::playbook::template::Template;
 use crate::playbook::unknown;
 
@@ -19,7 +20,7 @@ fn read_group(inventory: &mut Inventory, name: &str, body: &Template) -> Result<
     let group = inventory.add_group(name);
     for (key, entry) in body.entries("a map with `hosts`, `children` or `vars`")? {
         match (key.as_str(), entry.value.as_literal_str()) {
-            ("vars", _) => inventory.groups[group].vars.extend(entry.value.to_vars()?),
+            ("vars", _) => inventory.groups[group].vars.overlay(entry.value.to_vars()?),
             ("hosts", Some(only)) => inventory.add_hosts(only, group, &Default::default(), &entry.location)?,
             ("hosts", None) => {
                 for (host, entry) in entry.value.entries("a map of hosts, each written as `name:`")? {

@@ -11,6 +11,7 @@ use super::compile::{Dialect, program};
 use super::library::ENVIRONMENT;
 use super::missing::{Missing, Omit};
 use super::{Result, describe, invalid};
+use crate::formats::vaulted;
 use crate::model::{Error, Location};
 use crate::playbook::limits::{MAX_EVALUATIONS, MAX_VARIABLE_DEPTH};
 use crate::playbook::scope::{RenderError, Scope};
@@ -86,6 +87,9 @@ impl Context {
         if let Some(error) = self.render.aborted.get() {
             return self.abort(error.clone());
         }
+        if let Shape::Locked(error) = template.shape() {
+            return self.abort(error.clone());
+        }
         let Shape::Source(source) = template.shape() else {
             return Value::from_object(Unrendered { template: template.clone(), context: self.clone() });
         };
@@ -94,6 +98,10 @@ impl Context {
                 .abort(Error::input(format!("the value takes more than {MAX_EVALUATIONS} templates to render")));
         }
         match program(source, Dialect::Value).and_then(|program| program.evaluate(self)) {
+            Ok(value) if template.is_secret() && value.as_str().is_some() => {
+                vaulted::remember(value.as_str().unwrap_or_default());
+                value
+            }
             Ok(value) => Missing::locate(value, template.location()),
             // What refers to something undefined is itself undefined, so `default` still applies to it.
             Err(error) if error.kind() == ErrorKind::UndefinedError => {

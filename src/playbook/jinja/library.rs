@@ -115,7 +115,8 @@ fn call(state: &mut State, name: &str, function: &Value, arguments: Rest<ValueOr
         *argument = defined(state, argument)?;
     }
     resolve_inner_name(name, &mut arguments).map_err(super::raise)?;
-    function.call(state, &arguments).map_err(|error| {
+    let track = |made: &Value| arguments.iter().take(1).for_each(|input| super::derived::track(name, input, made));
+    function.call(state, &arguments).inspect(track).map_err(|error| {
         match error.kind() == ErrorKind::UndefinedError || error.source().is_some() {
             true => error,
             false => invalid(format!("`{name}`: {}", describe(&error).cause)),

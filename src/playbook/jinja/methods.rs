@@ -9,6 +9,10 @@ use super::{Result, invalid};
 use crate::playbook::python::{is_list, is_map};
 
 pub fn call(state: &mut State, value: &Value, method: &str, arguments: &[Value]) -> Result {
+    evaluate(state, value, method, arguments).inspect(|made| super::derived::track(method, value, made))
+}
+
+fn evaluate(state: &mut State, value: &Value, method: &str, arguments: &[Value]) -> Result {
     // The fallback of `get` may be undefined as long as it is not used.
     for argument in arguments.iter().take(if method == "get" { 1 } else { usize::MAX }) {
         defined(state, argument)?;

@@ -5,6 +5,7 @@ mod collections;
 mod compile;
 mod context;
 mod depth;
+mod derived;
 mod json;
 mod library;
 mod lookups;

@@ -16,9 +16,10 @@ use self::keywords::{Fields, Inherited};
 use self::roles::UsedRole;
 use super::files::{Place, first_file};
 use super::limits::{MAX_ENTRIES, MAX_IMPORT_DEPTH};
+use super::merge::Overlay;
 use super::play::{ModuleSpec, Play, PlayContext, Playbook, Step, Task};
 use super::template::{Template, Vars, has_template_syntax};
-use super::{suggest, to_text, unknown, unqualified};
+use super::{Config, suggest, to_text, unknown, unqualified};
 use crate::model::{Error, Result};
 
 type Modules<'a> = &'a [&'static ModuleSpec];
@@ -137,16 +138,18 @@ impl Loader<'_> {
         let location = fields.location.clone();
         let [name, hosts, serial, gather_facts] =
             ["name", "hosts", "serial", "gather_facts"].map(|key| self.template(&mut fields, key));
+        let skips_facts = Config::current().gathers_only_if_asked && matches!(outer.playbook_folder, Place::Disk(_));
+        let gather_facts = gather_facts.or_else(|| skips_facts.then(|| Template::scalar(false, &location)));
         let [vars, vars_files, pre_tasks, roles, tasks, post_tasks, handlers] =
             ["vars", "vars_files", "pre_tasks", "roles", "tasks", "post_tasks", "handlers"].map(|key| fields.take(key));
         let inherited = self.inherit(&mut fields, outer, keywords::OF_PLAY);
         self.refuse_rest(fields);
 
         let mut vars = vars.and_then(|vars| self.note(vars.to_vars())).unwrap_or_default();
-        vars.extend(outer.import_vars.clone());
+        vars.overlay(outer.import_vars.clone());
         for file in vars_files.iter().flat_map(Template::one_or_many) {
             let read = read_vars_file(file, &outer.playbook_folder).map_err(|error| error.at(file.location()));
-            vars.extend(self.note(read).unwrap_or_default());
+            vars.overlay(self.note(read).unwrap_or_default());
         }
 
         let mut draft = Draft::default();
@@ -156,7 +159,7 @@ impl Loader<'_> {
             draft.steps.push(DraftStep::FlushHandlers);
         }
         handlers.inspect(|handlers| self.tasks(&mut draft, handlers, &inherited.for_handlers()));
-        vars.extend(draft.role_vars);
+        vars.overlay(draft.role_vars);
 
         let hosts = hosts.ok_or_else(|| Error::input("the play has no `hosts`").hint("add `hosts: all`"))?;
         let handler_names: HashSet<String> = draft.handlers.iter().map(|handler| handler.name.clone()).collect();

@@ -6,8 +6,9 @@ use super::keywords::{Fields, Inherited, OF_ROLE, is_unsupported};
 use super::{Draft, Loader, arguments};
 use crate::model::{Error, Result};
 use crate::playbook::files::Place;
+use crate::playbook::merge::Overlay;
 use crate::playbook::template::{Condition, Shape, Template, Var, Vars};
-use crate::playbook::{to_text, unknown};
+use crate::playbook::{Config, to_text, unknown};
 
 /// A role that has added tasks to the play.
 pub struct UsedRole {
@@ -44,8 +45,8 @@ impl Loader<'_> {
             let (role, mut inner) = loader.role_entry(item, outer)?;
             loader.descend(&mut inner)?;
             let Exported { defaults, vars } = loader.role(draft, &Use { public, ..role }, inner)?;
-            exported.defaults.extend(defaults);
-            exported.vars.extend(vars);
+            exported.defaults.overlay(defaults);
+            exported.vars.overlay(vars);
             Ok(())
         });
         exported
@@ -115,13 +116,13 @@ impl Loader<'_> {
             around.context.role_vars.push(Arc::new(vars.clone()));
             exported = self.roles(draft, &dependencies, &around, role.public);
         }
-        exported.defaults.extend(defaults);
-        exported.vars.extend(vars);
+        exported.defaults.overlay(defaults);
+        exported.vars.overlay(vars);
         inner.context.defaults.push(Arc::new(exported.defaults.clone()));
         inner.context.role_vars.push(Arc::new(exported.vars.clone()));
         if role.public {
-            draft.role_defaults.extend(exported.defaults.clone());
-            draft.role_vars.extend(exported.vars.clone());
+            draft.role_defaults.overlay(exported.defaults.clone());
+            draft.role_vars.overlay(exported.vars.clone());
         }
 
         let identity = (folder.clone(), role.options.clone());
@@ -173,8 +174,11 @@ fn part(role: &Place, kind: &str, from: &Option<String>) -> Result<Option<Place>
 fn find(name: &str, inherited: &Inherited) -> Result<Place> {
     let beside_parent = inherited.role_folders.last().map(Place::parent);
     let folder = &inherited.playbook_folder;
+    // The built-in playbooks get the built-in roles, whatever else is installed.
+    let configured = Config::current().roles_path.iter().filter(|_| matches!(folder, Place::Disk(_))).cloned();
     let homes: Vec<Place> = [folder.join("roles")]
         .into_iter()
+        .chain(configured.map(Place::Disk))
         .chain(beside_parent)
         .chain([folder.clone(), Place::BuiltIn("roles".into())])
         .collect();
@@ -194,6 +198,7 @@ fn find(name: &str, inherited: &Inherited) -> Result<Place> {
 /// Equal for values that were written alike.
 fn spelling(value: &Template) -> String {
     match value.shape() {
+        Shape::Locked(error) => error.to_string(),
         Shape::Source(source) => format!("{source:?}"),
         Shape::Scalar => format!("{:?}", value.constant()),
         Shape::List(items) => format!("[{}]", items.iter().map(spelling).collect::<String>()),

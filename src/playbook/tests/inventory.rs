@@ -88,7 +88,7 @@ fn mistakes_are_named() {
         ("h:http", "no valid port"),
         ("all:\n  host:\n    a:", "hosts:2: unknown key of a group `host`"),
         ("all:\n  hosts:\n    - a", "hosts:3: expected a map of hosts"),
-        ("#!/bin/sh\n", "scripts are not supported"),
+        ("#!/bin/sh\n", "the script is not executable"),
     ] {
         let error = from_text(text).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");

@@ -218,8 +218,7 @@ fn yaml_that_is_ambiguous_or_too_large_is_refused() {
     let tower: String = (1..99).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     for (text, expected) in [
         ("a: 1\na: 2", "test.yml:2: the key `a` is already set on line 1"),
-        ("a: !vault x", "`!vault` is not supported yet"),
-        ("$ANSIBLE_VAULT;1.1;AES256\n00", "Vault are not supported yet"),
+        ("a: !other x", "`!other` is not supported yet"),
         ("a: {{ b }}", "quote a value that starts with `{{`"),
         ("a: 1\n---\nb: 2", "test.yml:2: a second YAML document"),
         ("a: &a [*a]", "refers to a value around it"),

@@ -3,6 +3,7 @@
 mod inventory;
 mod loading;
 mod rendering;
+mod surroundings;
 
 use std::fs;
 use std::path::PathBuf;

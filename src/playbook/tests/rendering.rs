@@ -27,7 +27,7 @@ fn failure<T: std::fmt::Debug>(result: Result<T, RenderError>) -> String {
 }
 
 fn file(text: &str) -> SourceFile {
-    SourceFile { name: "a.xml.j2".into(), bytes: text.as_bytes().into() }
+    SourceFile { name: "a.xml.j2".into(), bytes: text.as_bytes().into(), is_vaulted: false }
 }
 
 #[test]

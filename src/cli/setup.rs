@@ -1,0 +1,44 @@
+//! What must be known before any of the user's files is read: `ansible.cfg` and the vault's passwords.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use super::terminal::Terminal;
+use crate::model::{Error, Result};
+use crate::playbook::{Config, vault};
+use crate::report::Progress;
+use crate::ssh::Prompt;
+
+#[derive(clap::Args)]
+pub struct Setup {
+    /// Read a vault's password from this file, or from what it prints if it is executable
+    #[arg(long, alias = "vault-pass-file", value_name = "FILE")]
+    vault_password_file: Vec<PathBuf>,
+    /// Ask for a vault's password
+    #[arg(short = 'J', long, alias = "ask-vault-password")]
+    ask_vault_pass: bool,
+}
+
+impl Setup {
+    /// Reads and asks only the first time.
+    pub fn config(&self) -> Result<&'static Config> {
+        static DONE: OnceLock<Result<&Config>> = OnceLock::new();
+        DONE.get_or_init(|| self.run()).clone()
+    }
+
+    fn run(&self) -> Result<&'static Config> {
+        let (config, progress) = (Config::activate()?, Progress::new(false));
+        if config.passed_over {
+            progress.events().done("ansible.cfg", "not read, since anyone can write to this folder");
+        }
+        for file in self.vault_password_file.iter().chain(&config.vault_password_file) {
+            vault::add_password_file(file)?;
+        }
+        if self.ask_vault_pass || config.ask_vault_pass {
+            let password = Terminal::open(&progress).and_then(|terminal| terminal.secret("Vault password"));
+            let error = || Error::input("--ask-vault-pass needs a terminal").hint("use --vault-password-file instead");
+            vault::add_password(password.ok_or_else(error)?.expose().trim().as_bytes())?;
+        }
+        Ok(config)
+    }
+}

@@ -1,0 +1,85 @@
+//! Decrypts Ansible Vault's formats 1.1 and 1.2, with the passwords that this run was given.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::sync::{PoisonError, RwLock};
+
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use ring::{hmac, pbkdf2};
+
+use super::files::Place;
+use super::limits::MAX_TEXT_BYTES;
+use super::script;
+use crate::model::{Error, Result};
+
+const ROUNDS: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
+
+static PASSWORDS: RwLock<Vec<Vec<u8>>> = RwLock::new(Vec::new());
+
+/// Adds one to those that every vault is tried with.
+pub fn add_password(password: &[u8]) -> Result<()> {
+    if password.is_empty() {
+        return Err(Error::input("the vault password is empty"));
+    }
+    PASSWORDS.write().unwrap_or_else(PoisonError::into_inner).push(password.to_vec());
+    Ok(())
+}
+
+/// An executable file is run, and prints the password.
+pub fn add_password_file(path: &Path) -> Result<()> {
+    let place = Place::Disk(path.into());
+    let added = if script::is_executable(path) {
+        let is_client = path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("-client"));
+        let printed = script::output(path, if is_client { &["--vault-id", "default"] } else { &[] })?;
+        add_password(String::from_utf8_lossy(&printed).trim_matches(['\r', '\n']).as_bytes())
+    } else {
+        add_password(place.read(MAX_TEXT_BYTES)?.bytes.trim_ascii())
+    };
+    added.map_err(|error| error.at(&place.location()))
+}
+
+fn without_lead(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start()
+}
+
+pub(super) fn is_vault(text: &[u8]) -> bool {
+    without_lead(text).starts_with(b"$ANSIBLE_VAULT;")
+}
+
+pub(super) fn decrypt(text: &[u8]) -> Result<Vec<u8>> {
+    let damaged = || Error::input("the vault is damaged").hint("check it with `ansible-vault view`");
+    let mut words = without_lead(text).splitn(2, |byte| *byte == b'\n');
+    let header: Vec<&[u8]> =
+        words.next().unwrap_or_default().split(|byte| *byte == b';').map(<[u8]>::trim_ascii).collect();
+    if !matches!(header[..], [b"$ANSIBLE_VAULT", b"1.1" | b"1.2", b"AES256", ..]) {
+        return Err(Error::input("a vault must start with `$ANSIBLE_VAULT;1.1;AES256`, or the same with 1.2"));
+    }
+    let digits: Vec<u8> = words.flatten().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    let body = hex::decode(digits).map_err(|_| damaged())?;
+    let parts: Option<Vec<Vec<u8>>> =
+        body.splitn(3, |byte| *byte == b'\n').map(|part| hex::decode(part).ok()).collect();
+    let [salt, signature, mut data] = parts.and_then(|parts| <[_; 3]>::try_from(parts).ok()).ok_or_else(damaged)?;
+
+    let passwords = PASSWORDS.read().unwrap_or_else(PoisonError::into_inner);
+    let derive = |password: &Vec<u8>| {
+        let mut keys = [0; 80];
+        pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ROUNDS, &salt, password, &mut keys);
+        keys
+    };
+    let signs =
+        |keys: &[u8; 80]| hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, &keys[32..64]), &data, &signature).is_ok();
+    let keys = passwords.iter().map(derive).find(signs).ok_or_else(|| {
+        let cause = if passwords.is_empty() {
+            "no password was given for this vault"
+        } else {
+            "the password does not open this vault"
+        };
+        Error::input(cause).hint("give its password with --vault-password-file or --ask-vault-pass")
+    })?;
+    ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&keys[..32], &keys[64..])
+        .map_err(|_| damaged())?
+        .apply_keystream(&mut data);
+    let length = data.last().and_then(|padding| data.len().checked_sub(usize::from(*padding))).ok_or_else(damaged)?;
+    data.truncate(length);
+    Ok(data)
+}
