@@ -15,6 +15,8 @@ pub fn samples() -> Vec<Vec<u8>> {
         "[defaults]\ninventory = a, ~/b ; c\n  d\n# e\nroles_path: '$HOME'\n",
         r#"{"a": {"hosts": ["h"], "children": ["b"], "vars": {"v": {"__ansible_unsafe": "x"}}}, "b": ["i"], "_meta": {"hostvars": {"h": {}}}}"#,
         include_str!("tests/vault.txt"),
+        "{{ q('sequence', 'start=1 count=3 format=%02d', '1-9/2:a%d') | shuffle(seed='a') | to_yaml | from_yaml }}",
+        "{% block a %}{% include ['x'] ignore missing %}{% endblock %}",
         "kafka:&b:!k2,~k\\d+,all[0:1],k*",
         "a=\"b \\n c\" d={{ e | f('g h') }} free",
         "(?P<a>x{1,2})\\Z(?i)[\\]]\\g<a>\\1",

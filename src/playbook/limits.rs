@@ -24,3 +24,5 @@ pub const MAX_EVALUATIONS: usize = 1_000_000;
 pub const MAX_IMPORT_DEPTH: usize = 32;
 /// The plays, tasks, blocks and roles of a playbook, with imports expanded.
 pub const MAX_ENTRIES: usize = 100_000;
+/// The files that one template includes, imports and extends.
+pub const MAX_INCLUDES: usize = 256;

@@ -127,6 +127,8 @@ pub struct Loop {
     pub label: Option<Template>,
     pub(super) kind: LoopKind,
     pub(super) over: Template,
+    /// Where `with_first_found` looks: `files` or `templates`.
+    pub(super) folder: &'static str,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -135,6 +137,8 @@ pub(super) enum LoopKind {
     List,
     Items,
     Dict,
+    /// Over what the lookup of this name finds.
+    Lookup(&'static str),
 }
 
 impl Play {
@@ -175,9 +179,12 @@ impl Task {
 }
 
 impl TaskContext {
+    pub fn candidates(&self, folder: &str, src: &str) -> Vec<Place> {
+        self.search_path.iter().flat_map(|base| [base.join(folder).join(src), base.join(src)]).collect()
+    }
+
     pub fn read_file(&self, folder: &str, src: &str) -> Result<SourceFile> {
-        let candidates: Vec<Place> =
-            self.search_path.iter().flat_map(|base| [base.join(folder).join(src), base.join(src)]).collect();
+        let candidates = self.candidates(folder, src);
         let mut cache = self.files.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(file) = cache.get(&candidates) {
             return Ok(file.clone());

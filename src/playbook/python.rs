@@ -33,6 +33,14 @@ pub(super) fn is_map(value: &Value) -> bool {
     value.kind() == ValueKind::Map
 }
 
+/// The items of a list, or anything else as the only item.
+pub(super) fn spread(value: Value) -> Vec<Value> {
+    match value.try_iter() {
+        Ok(items) if is_list(&value) => items.collect(),
+        _ => vec![value],
+    }
+}
+
 /// The keys and values of a map.
 pub(super) fn pairs(map: &Value) -> impl Iterator<Item = (Value, Value)> + use<> {
     map.as_object().and_then(|object| object.try_iter_pairs()).into_iter().flatten()

@@ -7,10 +7,9 @@ use minijinja::Value;
 use super::files::SourceFile;
 use super::jinja::{self, Context, Dialect};
 use super::play::{Loop, LoopKind};
-use super::python::{is_list, is_map, type_name};
+use super::python::{is_list, is_map, spread, type_name};
 use super::template::{Condition, Template, Test, Var};
 use super::variables::Layers;
-use crate::formats::vaulted;
 use crate::model::{Error, Location, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,17 +100,19 @@ impl Scope {
     }
 
     pub fn items(&self, looping: &Loop) -> Result<Vec<Value>, RenderError> {
-        let value = self.render(&looping.over)?.unwrap_or_else(|| Value::from(Vec::<Value>::new()));
-        let spread = |value: Value| match value.try_iter() {
-            Ok(items) if is_list(&value) => items.collect(),
-            _ => vec![value],
+        let value = match looping.kind {
+            LoopKind::Lookup(plugin) => Context::run(self, Some(looping.over.location()), |context| {
+                jinja::items(context, plugin, &spread(context.resolve(&looping.over)), Some(looping.folder))
+            })?
+            .into(),
+            _ => self.render(&looping.over)?.unwrap_or_else(|| Value::from(Vec::<Value>::new())),
         };
         let refuse = |wanted: &str, found: &Value| {
             looping.over.error(format!("the loop needs {wanted}, not {}", type_name(found))).into()
         };
         match looping.kind {
             LoopKind::Loop if !is_list(&value) => Err(refuse("a list", &value)),
-            LoopKind::Loop | LoopKind::List => Ok(spread(value)),
+            LoopKind::Loop | LoopKind::List | LoopKind::Lookup(_) => Ok(spread(value)),
             LoopKind::Items => Ok(spread(value).into_iter().flat_map(spread).collect()),
             LoopKind::Dict => {
                 let maps = spread(value);
@@ -125,13 +126,6 @@ impl Scope {
 
     /// Renders a file as the `template` module does.
     pub fn render_file(&self, file: &SourceFile) -> Result<String, RenderError> {
-        let source = file.text()?;
-        Context::run(self, Some(&file.location(0)), |context| {
-            let rendered = jinja::program(source, Dialect::File).and_then(|program| program.print(context));
-            if let (Ok(text), true) = (&rendered, file.is_vaulted) {
-                vaulted::remember_file(text.as_bytes());
-            }
-            rendered.map_err(|error| jinja::raise(jinja::describe(&error).at(&file.location(jinja::line(&error)))))
-        })
+        Context::run(self, Some(&file.location(0)), |context| context.print_file(file))
     }
 }

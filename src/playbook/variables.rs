@@ -298,11 +298,23 @@ impl Layers {
         names
     }
 
-    /// For the `file` lookup.
-    pub fn read_file(&self, src: &str) -> Result<SourceFile> {
+    /// For lookups, which a play's own keywords may have too.
+    fn files(&self) -> Arc<TaskContext> {
         let search_path = || vec![self.playbook_folder().cloned().unwrap_or(Place::Disk(".".into()))];
         let outside_tasks = || Arc::new(TaskContext { search_path: search_path(), ..TaskContext::default() });
-        self.task.clone().unwrap_or_else(outside_tasks).read_file("files", src)
+        self.task.clone().unwrap_or_else(outside_tasks)
+    }
+
+    pub fn read_file(&self, folder: &str, src: &str) -> Result<SourceFile> {
+        self.files().read_file(folder, src)
+    }
+
+    pub fn candidates(&self, folder: &str, src: &str) -> Vec<Place> {
+        self.files().candidates(folder, src)
+    }
+
+    pub fn select(&self, pattern: &str) -> Result<Vec<String>> {
+        self.variables.inventory.select(pattern)
     }
 
     fn playbook_folder(&self) -> Option<&Place> {

@@ -14,13 +14,28 @@ use super::template::{Entry, Shape, Template};
 use crate::model::{Error, Location, Result};
 
 pub fn parse(file: &Arc<str>, text: &str) -> Result<Template> {
+    read(file, text, false)
+}
+
+/// For text that is not the user's own, and so holds no templates.
+pub fn parse_data(file: &Arc<str>, text: &str) -> Result<Template> {
+    read(file, text, true)
+}
+
+fn read(file: &Arc<str>, text: &str, is_data: bool) -> Result<Template> {
     let start = Location { file: file.clone(), line: 1 };
     // The parser takes a NUL for the end of the text.
     if text.contains('\0') {
         return Err(Error::input("the file holds NUL bytes").at(&start).hint("save it as UTF-8"));
     }
-    let mut reader =
-        Reader { parser: Parser::new_from_str(text), at: start, anchors: HashMap::new(), values: 0, aliased: 0 };
+    let mut reader = Reader {
+        parser: Parser::new_from_str(text),
+        at: start,
+        anchors: HashMap::new(),
+        values: 0,
+        aliased: 0,
+        is_data,
+    };
     let mut document = None;
     loop {
         match reader.next()? {
@@ -29,7 +44,7 @@ pub fn parse(file: &Arc<str>, text: &str) -> Result<Template> {
                 return Err(reader.error("a second YAML document starts here").hint("remove the `---`"));
             }
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
-            event => document = Some(reader.node(event, 0, false)?.template),
+            event => document = Some(reader.node(event, 0, is_data)?.template),
         }
     }
 }
@@ -41,6 +56,7 @@ struct Reader<'a> {
     anchors: HashMap<usize, (Node, usize)>,
     values: usize,
     aliased: usize,
+    is_data: bool,
 }
 
 #[derive(Clone)]
@@ -119,6 +135,7 @@ impl<'a> Reader<'a> {
     fn tag(&self, tag: Option<&Tag>) -> Result<String> {
         let Some(tag) = tag else { return Ok(String::new()) };
         match (tag.is_yaml_core_schema(), tag.suffix.as_str()) {
+            (false, "vault") if self.is_data => Err(self.error("`!vault` is only opened in your own files")),
             (true, "str" | "int" | "float" | "bool" | "null" | "seq" | "map") | (false, "unsafe" | "vault") => {
                 Ok(tag.suffix.clone())
             }
@@ -191,7 +208,7 @@ static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// What an unquoted scalar means, unless it is a string.
-fn typed_scalar(text: &str) -> Option<Value> {
+pub fn typed_scalar(text: &str) -> Option<Value> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::from(())),
         "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Some(Value::from(true)),

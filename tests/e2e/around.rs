@@ -55,6 +55,22 @@ PLANTED-first
 }
 
 #[test]
+fn a_vaulted_property_shows_in_no_restart_reason_or_guard() {
+    let lab = quick_cluster();
+    lab.write("password", "open sesame");
+    on_all(&lab, &format!("printf '\\nlog.retention.ms=998877665\\n' >>{CONFIG}"));
+    let properties = r#"{"kmend_properties": {"log.retention.ms": "{{ pin }}", "ssl.provider": "{{ odd }}"}}"#;
+    let vault = VAULTED_PLAY.replace("play.yml", "whole.yml");
+    for format in ["text", "json"] {
+        let line = format!(
+            "plan {ONLY_PROPERTIES} -v --format {format} -e '{properties}' -e @{vault} --vault-password-file password"
+        );
+        let run = says(says(kmend(&lab, &line).exited(5), "data-loss"), "ssl.provider changes");
+        assert!(["731904", "998877665", "PLANTED"].iter().all(|secret| !run.to_string().contains(secret)), "{run}");
+    }
+}
+
+#[test]
 fn ansible_cfg_names_a_script_roles_and_a_user_and_merges_maps() {
     let lab = Lab::hosts(2).light().start();
     let config = "[defaults]\ninventory = hosts.sh\nroles_path = none:shelf\nhash_behaviour = merge\nnocows = 1\n\

@@ -10,7 +10,7 @@ use super::missing::{Missing, defined, required, text};
 use super::operators::item;
 use super::{Result, invalid};
 use crate::model::Error;
-use crate::playbook::limits::{MAX_EVALUATIONS, MAX_NESTING};
+use crate::playbook::limits::MAX_NESTING;
 use crate::playbook::python::{is_list, is_map, pairs};
 
 pub const FILTERS: &[(&str, Filter)] = &[
@@ -24,7 +24,6 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("combine", combine),
     ("flatten", flatten),
     ("extract", extract),
-    ("product", product),
     ("union", |_, value, arguments| sets(value, arguments, |a, b| a.union(b).collect())),
     ("intersect", |_, value, arguments| sets(value, arguments, |a, b| a.intersection(b).collect())),
     ("difference", |_, value, arguments| sets(value, arguments, |a, b| a.difference(b).collect())),
@@ -165,21 +164,6 @@ fn extract(state: &mut State, key: &Value, arguments: &[Value]) -> Result {
     let [container, more] = bind(arguments, ["container", "morekeys"])?;
     let keys = flattened([key.clone()].into_iter().chain(more).collect(), 1, false)?;
     keys.iter().try_fold(needed(container)?, |container, key| item(state, &container, key, &"".into()))
-}
-
-fn product(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    let (others, named) = split(arguments);
-    bind(named, [])?;
-    let mut rows = vec![Vec::new()];
-    for factor in [value].into_iter().chain(others) {
-        let items = list(factor)?;
-        if rows.len().saturating_mul(items.len()) > MAX_EVALUATIONS {
-            return Err(invalid(format!("the product has more than {MAX_EVALUATIONS} items")));
-        }
-        let extended = |row: &Vec<Value>, item| [row.as_slice(), std::slice::from_ref(item)].concat();
-        rows = rows.iter().flat_map(|row| items.iter().map(move |item| extended(row, item))).collect();
-    }
-    Ok(rows.into_iter().collect())
 }
 
 type Set = IndexSet<Value>;

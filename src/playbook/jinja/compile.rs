@@ -9,9 +9,11 @@ use minijinja::{AutoEscape, Value};
 
 use super::context::Context;
 use super::library::{self, ENVIRONMENT, Printed};
-use super::{Result, depth, describe, invalid, line, operators, raise_on_line};
+use super::{Result, depth, describe, invalid, line, link, operators, raise_on_line};
 use crate::model::{self, Location};
 use crate::playbook::limits::MAX_TEXT_BYTES;
+
+pub const UNCACHED: u8 = !0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -23,7 +25,10 @@ pub enum Dialect {
 }
 
 pub struct Program {
-    instructions: Instructions<'static>,
+    pub(super) instructions: Instructions<'static>,
+    pub(super) blocks: BTreeMap<&'static str, Instructions<'static>>,
+    /// Whether it has blocks or names other templates.
+    has_links: bool,
     /// The name, if the whole template is `{{ name }}`.
     bare_name: Option<&'static str>,
     trailing_newlines: usize,
@@ -65,12 +70,20 @@ impl Program {
                 None => generator.compile_stmt(&tree),
             }
         }
-        let (original, _) = generator.finish();
+        let (original, blocks) = generator.finish();
         let bare_name = match (original.get(0), original.get(1)) {
             (Some(Instruction::Lookup(name)), None) => Some(*name),
             _ => None,
         };
-        Ok(Self { instructions: adapt(&original)?, bare_name, trailing_newlines: trailing_newlines(source) })
+        let blocks = blocks.iter().map(|(name, block)| Ok((*name, adapt(block)?))).collect::<Result<_>>()?;
+        let has_links = (0..).map_while(|position| original.get(position)).any(link::is_link);
+        Ok(Self {
+            instructions: adapt(&original)?,
+            blocks,
+            has_links,
+            bare_name,
+            trailing_newlines: trailing_newlines(source),
+        })
     }
 
     /// Keeps the type of a value that is all that the template prints.
@@ -94,11 +107,17 @@ impl Program {
     }
 
     fn execute(&self, context: &Context) -> Result<(Option<Value>, String)> {
+        match self.has_links {
+            true => link::run(self, context, |linked| Self::run(linked, context)),
+            false => Self::run(&self.instructions, context),
+        }
+    }
+
+    fn run(instructions: &Instructions<'static>, context: &Context) -> Result<(Option<Value>, String)> {
         let (mut text, blocks) = (String::new(), BTreeMap::new());
         let root = Value::from_object(context.clone());
         let mut output = machinery::make_string_output(&mut text);
-        let (value, state) =
-            machinery::eval(&ENVIRONMENT, &self.instructions, root, &blocks, &mut output, AutoEscape::None)?;
+        let (value, state) = machinery::eval(&ENVIRONMENT, instructions, root, &blocks, &mut output, AutoEscape::None)?;
         if text.len().max(value.as_ref().and_then(Value::as_str).map_or(0, str::len)) > MAX_TEXT_BYTES {
             return Err(invalid(format!("the rendered text is larger than {} MiB", MAX_TEXT_BYTES >> 20)));
         }
@@ -186,32 +205,41 @@ fn adapt(original: &Instructions<'static>) -> Result<Instructions<'static>> {
             _ => String::new(),
         };
         let line = original.get_line(position).unwrap_or(1);
-        let replacement = replace(instruction, &path).map_err(|error| raise_on_line(error, line))?;
+        let mut replacement = replace(instruction, &path).map_err(|error| raise_on_line(error, line))?;
+        // What an included file sets stays in it, unlike what an imported one sets.
+        let statement = || original.source().get(original.get_span(position)?.start_offset as usize..);
+        if matches!(instruction, Instruction::Include(_)) && statement().is_some_and(|it| it.starts_with("include")) {
+            replacement = vec![Instruction::PushWith, instruction.clone(), Instruction::PopFrame];
+        }
         new_positions.push(length);
         for instruction in replacement {
             length = adapted.add_with_line(instruction, u16::try_from(line).unwrap_or(u16::MAX)) + 1;
         }
     }
     for position in 0..length {
-        if let Some(
-            Instruction::Jump(target)
-            | Instruction::JumpIfFalse(target)
-            | Instruction::JumpIfFalseOrPop(target)
-            | Instruction::JumpIfTrueOrPop(target)
-            | Instruction::Iterate(target)
-            | Instruction::BuildMacro(_, target, _),
-        ) = adapted.get_mut(position)
-        {
+        if let Some(target) = adapted.get_mut(position).and_then(jump_target) {
             *target = new_positions.get(*target as usize).copied().unwrap_or(length);
         }
     }
     Ok(adapted)
 }
 
+pub fn jump_target<'a>(instruction: &'a mut Instruction) -> Option<&'a mut u32> {
+    use Instruction::*;
+    match instruction {
+        Jump(target)
+        | JumpIfFalse(target)
+        | JumpIfFalseOrPop(target)
+        | JumpIfTrueOrPop(target)
+        | Iterate(target)
+        | BuildMacro(_, target, _) => Some(target),
+        _ => None,
+    }
+}
+
 /// `path` is the `a.b.c` that ends at this instruction, if it is that simple.
 fn replace(instruction: &Instruction<'static>, path: &str) -> model::Result<Vec<Instruction<'static>>> {
     use Instruction::*;
-    const UNCACHED: u8 = !0;
     let call = |name, arguments| ApplyFilter(name, Some(arguments), UNCACHED);
     let (require, same) = (|| call(operators::REQUIRE, 1), instruction.clone());
     Ok(match *instruction {
@@ -230,9 +258,6 @@ fn replace(instruction: &Instruction<'static>, path: &str) -> model::Result<Vec<
         Not | Neg | PushLoop(_) | JumpIfFalse(_) | JumpIfFalseOrPop(_) | JumpIfTrueOrPop(_) => vec![require(), same],
         ApplyFilter(name, arguments, slot) => vec![ApplyFilter(library::filter_name(name)?, arguments, slot)],
         PerformTest(name, arguments, slot) => vec![PerformTest(library::test_name(name)?, arguments, slot)],
-        Include(_) | LoadBlocks | CallBlock(_) => {
-            return Err(model::Error::input("include, import, extends and block in a template are not supported yet"));
-        }
         _ => vec![same],
     })
 }

@@ -10,9 +10,10 @@ use minijinja::{ErrorKind, State, Value};
 use super::compile::{Dialect, program};
 use super::library::ENVIRONMENT;
 use super::missing::{Missing, Omit};
-use super::{Result, describe, invalid};
+use super::{Result, describe, invalid, line, raise};
 use crate::formats::vaulted;
 use crate::model::{Error, Location};
+use crate::playbook::files::{Place, SourceFile};
 use crate::playbook::limits::{MAX_EVALUATIONS, MAX_VARIABLE_DEPTH};
 use crate::playbook::scope::{RenderError, Scope};
 use crate::playbook::template::{Shape, Template, Var};
@@ -25,6 +26,8 @@ pub struct Context {
     pub(super) scope: Scope,
     /// How many variables led here.
     depth: usize,
+    /// Of the template file that is being rendered.
+    pub(super) folder: Option<Arc<str>>,
     render: Arc<Render>,
 }
 
@@ -41,7 +44,7 @@ impl Context {
         location: Option<&Location>,
         work: impl FnOnce(&Self) -> Result<T>,
     ) -> std::result::Result<T, RenderError> {
-        let context = Self { scope: scope.clone(), depth: 0, render: Arc::default() };
+        let context = Self { scope: scope.clone(), depth: 0, folder: None, render: Arc::default() };
         let result = work(&context).map_err(|error| describe(&error).into());
         match (context.render.aborted.get().cloned().map_or(result, Err), location) {
             (Err(RenderError::Failed(error)), Some(location)) => Err(error.at(location).into()),
@@ -51,6 +54,28 @@ impl Context {
 
     pub(super) fn of(state: &State) -> Result<Arc<Self>> {
         state.lookup(OWN_NAME).and_then(|value| value.downcast_object()).ok_or_else(|| invalid("no variables"))
+    }
+
+    /// For a template that another one looks up.
+    /// It takes the stack of several variables.
+    pub(super) fn deeper(&self) -> Result<Self> {
+        match self.depth < MAX_VARIABLE_DEPTH
+            && self.render.evaluations.fetch_add(1, Ordering::Relaxed) < MAX_EVALUATIONS
+        {
+            true => Ok(Self { depth: self.depth + 4, ..self.clone() }),
+            false => Err(invalid("`template` lookups nest too deeply")),
+        }
+    }
+
+    pub fn print_file(&self, file: &SourceFile) -> Result<String> {
+        let inner =
+            Self { folder: Some(Place::Disk((*file.name).into()).parent().absolute_name().into()), ..self.clone() };
+        let rendered = program(file.text().map_err(raise)?, Dialect::File).and_then(|program| program.print(&inner));
+        let text = rendered.map_err(|error| raise(describe(&error).at(&file.location(line(&error)))))?;
+        if file.is_vaulted {
+            vaulted::remember_file(text.as_bytes());
+        }
+        Ok(text)
     }
 
     /// Ends the render. The value that it returns stops minijinja too.

@@ -15,8 +15,8 @@ pub fn check(source: &str, is_expression: bool, syntax: &SyntaxConfig) -> Result
     for (token, span) in tokenize(source, is_expression, syntax.clone()).map_while(Result::ok) {
         match token {
             VariableStart | BlockStart => operators = 0,
-            Ident("if" | "for" | "with" | "macro" | "call" | "filter") if starts_statement => open.push(0),
-            Ident("endif" | "endfor" | "endwith" | "endmacro" | "endcall" | "endfilter") => _ = open.pop(),
+            Ident("if" | "for" | "with" | "macro" | "call" | "filter" | "block") if starts_statement => open.push(0),
+            Ident("endif" | "endfor" | "endwith" | "endmacro" | "endcall" | "endfilter" | "endblock") => _ = open.pop(),
             Ident("elif") => open.iter_mut().rev().take(1).for_each(|branches| *branches += 1),
             Ident("and" | "or" | "if" | "is" | "in" | "not") => operators += 1,
             Plus | Minus | Mul | Div | FloorDiv | Pow | Mod | Dot | Tilde | Pipe => operators += 1,

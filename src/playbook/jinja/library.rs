@@ -10,7 +10,10 @@ use minijinja::{Environment, ErrorKind, State, UndefinedBehavior, Value, filters
 use super::arguments::Filter;
 use super::context::Context;
 use super::missing::{Missing, defined, text};
-use super::{Result, collections, describe, invalid, json, lookups, methods, operators, predicates, scalars, strings};
+use super::{
+    Result, collections, describe, encodings, invalid, json, link, lookups, methods, operators, predicates, random,
+    scalars, sequences, strings, yaml,
+};
 use crate::model;
 use crate::playbook::unknown;
 
@@ -36,7 +39,19 @@ static FILTERS: LazyLock<Table> = LazyLock::new(|| {
         reverse round safe select slice sort sum title trim unique upper zip;
         "count" = length "e" = escape
     );
-    table(unchanged, &[scalars::FILTERS, strings::FILTERS, collections::FILTERS, json::FILTERS])
+    table(
+        unchanged,
+        &[
+            scalars::FILTERS,
+            strings::FILTERS,
+            collections::FILTERS,
+            json::FILTERS,
+            yaml::FILTERS,
+            sequences::FILTERS,
+            random::FILTERS,
+            encodings::FILTERS,
+        ],
+    )
 });
 
 static TESTS: LazyLock<Table> = LazyLock::new(|| {
@@ -98,6 +113,8 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     }
     operators::register(&mut environment);
     lookups::register(&mut environment);
+    link::register(&mut environment);
+    environment.add_function("joiner", minijinja_contrib::globals::joiner);
     environment.add_function("range", functions::range);
     environment.add_function("dict", collections::dict);
     environment.add_function("namespace", functions::namespace);

@@ -6,15 +6,20 @@ mod compile;
 mod context;
 mod depth;
 mod derived;
+mod encodings;
 mod json;
 mod library;
+mod link;
 mod lookups;
 mod methods;
 mod missing;
 mod operators;
 mod predicates;
+mod random;
 mod scalars;
+mod sequences;
 mod strings;
+mod yaml;
 
 use std::error::Error as _;
 use std::fmt;
@@ -24,6 +29,7 @@ use minijinja::ErrorKind;
 pub use collections::entries;
 pub use compile::{Dialect, compile, program};
 pub use context::Context;
+pub use lookups::items;
 pub use missing::{plain, required};
 
 use crate::model::Error;

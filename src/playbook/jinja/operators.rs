@@ -69,7 +69,7 @@ fn order(left: &Value, right: &Value) -> Result<Ordering> {
     }
 }
 
-fn remainder(left: &Value, right: &Value) -> Result {
+pub fn remainder(left: &Value, right: &Value) -> Result {
     let (is_tuple, right) = (right.is_tuple(), required(right)?);
     if let Some(pattern) = left.as_str() {
         let arguments = if is_tuple { right.try_iter()?.collect() } else { vec![right] };

@@ -1,6 +1,7 @@
 //! Ansible's tests: what follows `is`.
 
 use std::cmp::Ordering;
+use std::path::Path;
 
 use minijinja::{State, Value};
 
@@ -34,6 +35,19 @@ pub const TESTS: &[(&str, Filter)] = &[
     }),
     ("subset", |_, value, arguments| is_subset(value, &only(arguments, "b")?)),
     ("superset", |_, value, arguments| is_subset(&only(arguments, "b")?, value)),
+    ("issubset", |_, value, arguments| is_subset(value, &only(arguments, "b")?)),
+    ("issuperset", |_, value, arguments| is_subset(&only(arguments, "b")?, value)),
+    ("reachable", |_, result, _| Ok((!says(result, "unreachable")?).into())),
+    ("unreachable", |_, result, _| says(result, "unreachable").map(Value::from)),
+    ("exists", |_, value, _| on_laptop(value, Path::exists)),
+    ("file", |_, value, _| on_laptop(value, Path::is_file)),
+    ("is_file", |_, value, _| on_laptop(value, Path::is_file)),
+    ("directory", |_, value, _| on_laptop(value, Path::is_dir)),
+    ("is_dir", |_, value, _| on_laptop(value, Path::is_dir)),
+    ("link", |_, value, _| on_laptop(value, Path::is_symlink)),
+    ("is_link", |_, value, _| on_laptop(value, Path::is_symlink)),
+    ("link_exists", |_, value, _| on_laptop(value, |path| path.symlink_metadata().is_ok())),
+    ("is_abs", |_, value, _| on_laptop(value, Path::is_absolute)),
     ("any", |_, value, _| Ok(list(value)?.iter().any(Value::is_true).into())),
     ("all", |_, value, _| Ok(list(value)?.iter().all(Value::is_true).into())),
     ("truthy", |_, value, arguments| truthy(value, arguments).map(Value::from)),
@@ -43,6 +57,10 @@ pub const TESTS: &[(&str, Filter)] = &[
 
 fn is_collection(_: &mut State, value: &Value, _: &[Value]) -> Result {
     Ok((is_list(value) || is_map(value) || value.as_str().is_some()).into())
+}
+
+fn on_laptop(path: &Value, test: fn(&Path) -> bool) -> Result {
+    Ok(test(Path::new(&text(path)?)).into())
 }
 
 fn says(result: &Value, field: &str) -> Result<bool> {

@@ -19,6 +19,23 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("string", |_, value, arguments| bind(arguments, []).and(text(value).map(Value::from))),
     ("type_debug", type_debug),
     ("pow", |_, value, arguments| Ok(number(value)?.powf(number(&only(arguments, "y")?)?).into())),
+    ("log", |_, value, arguments| {
+        let ([base], value) = (bind(arguments, ["base"])?, number(value)?);
+        finite(match base.as_ref().map(number).transpose()? {
+            Some(10.0) => value.log10(),
+            base => value.ln() / base.map_or(1.0, f64::ln),
+        })
+    }),
+    ("root", |_, value, arguments| {
+        let ([base], value) = (bind(arguments, ["base"])?, number(value)?);
+        finite(
+            base.as_ref()
+                .map(number)
+                .transpose()?
+                .filter(|base| *base != 2.0)
+                .map_or(value.sqrt(), |base| value.powf(1.0 / base)),
+        )
+    }),
     ("human_to_bytes", human_to_bytes),
 ];
 
@@ -60,8 +77,12 @@ fn to_float(value: &Value) -> Option<f64> {
     }
 }
 
-fn number(value: &Value) -> Result<f64> {
+pub fn number(value: &Value) -> Result<f64> {
     to_float(value).filter(|_| value.is_number()).ok_or_else(|| invalid("expected a number"))
+}
+
+fn finite(number: f64) -> Result {
+    number.is_finite().then(|| number.into()).ok_or_else(|| invalid("there is no such number"))
 }
 
 fn int(_: &mut State, value: &Value, arguments: &[Value]) -> Result {

@@ -28,10 +28,12 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("b64decode", b64decode),
     ("hash", hash),
     ("checksum", |state, value, arguments| bind(arguments, []).and(hash(state, value, &[]))),
+    ("sha1", |state, value, arguments| bind(arguments, []).and(hash(state, value, &[]))),
+    ("md5", |state, value, arguments| bind(arguments, []).and(hash(state, value, &["md5".into()]))),
     ("comment", comment),
 ];
 
-fn convert(value: &Value, arguments: &[Value], conversion: fn(&str) -> String) -> Result {
+pub fn convert(value: &Value, arguments: &[Value], conversion: fn(&str) -> String) -> Result {
     bind(arguments, [])?;
     Ok(conversion(&text(value)?).into())
 }
@@ -160,9 +162,12 @@ fn hash(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     let text = text(value)?;
     Ok(Value::from(match text_or(algorithm, "sha1")?.as_str() {
         "sha1" => hex::encode(sha1::Sha1::digest(text)),
+        "md5" => hex::encode(md5::compute(text).0),
+        "sha224" => hex::encode(sha2::Sha224::digest(text)),
+        "sha384" => hex::encode(sha2::Sha384::digest(text)),
         "sha256" => hex::encode(sha2::Sha256::digest(text)),
         "sha512" => hex::encode(sha2::Sha512::digest(text)),
-        other => return Err(invalid(format!("{other} is not supported yet; use sha1, sha256 or sha512"))),
+        other => return Err(invalid(format!("{other} is not supported yet; use md5, sha1, or sha224 to sha512"))),
     }))
 }
 

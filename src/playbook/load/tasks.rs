@@ -13,11 +13,18 @@ use crate::playbook::unqualified;
 /// What stands in the place of a module but is resolved while loading.
 pub const STRUCTURAL: [&str; 6] = ["block", "meta", "import_tasks", "include_tasks", "import_role", "include_role"];
 
-const LOOPS: [(&str, LoopKind); 4] = [
+const LOOPS: [(&str, LoopKind); 11] = [
     ("loop", LoopKind::Loop),
     ("with_list", LoopKind::List),
     ("with_items", LoopKind::Items),
     ("with_dict", LoopKind::Dict),
+    ("with_fileglob", LoopKind::Lookup("fileglob")),
+    ("with_first_found", LoopKind::Lookup("first_found")),
+    ("with_inventory_hostnames", LoopKind::Lookup("inventory_hostnames")),
+    ("with_nested", LoopKind::Lookup("nested")),
+    ("with_sequence", LoopKind::Lookup("sequence")),
+    ("with_subelements", LoopKind::Lookup("subelements")),
+    ("with_together", LoopKind::Lookup("together")),
 ];
 
 impl Loader<'_> {
@@ -116,6 +123,7 @@ impl Loader<'_> {
         let (module, entry) = self.module(fields)?;
         let args = self.arguments(module, &entry.value, under_args, &entry.location)?;
 
+        let looping = looping.map(|it| if module.name == "template" { Loop { folder: "templates", ..it } } else { it });
         draft.notified.extend(inherited.notify.iter().cloned());
         let is_selected = !outer.in_handlers && self.is_selected(&inherited);
         let search_path = inherited.search_path();
@@ -167,7 +175,14 @@ impl Loader<'_> {
         if !loops.is_empty() {
             return Err(over.error("the task has more than one loop"));
         }
-        Ok(Some(Loop { var: var?.unwrap_or_else(|| "item".to_owned()), index_var: index_var?, label, kind, over }))
+        Ok(Some(Loop {
+            var: var?.unwrap_or_else(|| "item".to_owned()),
+            index_var: index_var?,
+            label,
+            kind,
+            over,
+            folder: "files",
+        }))
     }
 }
 

@@ -163,6 +163,29 @@ fn every_mistake_is_listed_with_its_line() {
 }
 
 #[test]
+fn loops_lookups_and_included_templates_give_ansibles_answers() {
+    let messages = run(&load(&fixture("looping/site.yml"), &TagFilter::default()).unwrap());
+    assert_eq!(
+        messages.concat(),
+        ".[1, 'a'].[1, 'b', 'c'].[2, 'a'].[2, 'b', 'c'].[1, 'a'].[2, None].[{'name': 'a'}, 1]\
+        .[{'name': 'a'}, 2].k00.k04.2.3.2.1.a.conf.b.conf.b.conf.k01.a.conf\
+        .part 1 5\ntwo 2!\npart 1 5\npart 0 5False a=2 b=1 9092 9092\n.head\nbase a\nchild a\nbase b 6\nfoot\n.near\n"
+    );
+}
+
+#[test]
+fn templates_that_never_end_are_refused() {
+    let playbook = load(&fixture("looping/site.yml"), &TagFilter::default()).unwrap();
+    let variables = Variables::new(Inventory::load(&[]).unwrap().into(), Some(&playbook), Vars::new()).unwrap();
+    for name in ["again", "itself"] {
+        let rendered = variables
+            .scope(ScopeRequest::default())
+            .render(&template(&format!("{{{{ lookup('template', '{name}.j2') }}}}")));
+        assert!(matches!(&rendered, Err(RenderError::Failed(error)) if error.cause.contains("nest")), "{rendered:?}");
+    }
+}
+
+#[test]
 fn imports_that_never_end_are_refused() {
     let site = ("site.yml", "- {hosts: all, roles: [a]}");
     for files in [

@@ -78,7 +78,9 @@ fn errors_name_the_place_and_the_nearest_match() {
         ("{{ broken }}", "test.yml:10: `nowhere` is undefined"),
         ("{{ cycle }}", "`cycle` is defined by itself"),
         ("{{ lookup('pipe', 'id') }}", "unknown lookup `pipe`"),
-        ("{% include 'b' %}", "not supported yet"),
+        ("\n{% include 'b' %}", "a.xml.j2:2: there is no template `b`"),
+        ("{{ '!vault x' | from_yaml }}", "only opened in your own files"),
+        ("{{ 9 | random }}", "it needs a seed"),
     ] {
         let error = failure(scope.render_file(&file(source)));
         assert!(error.contains(expected), "{error}");
