@@ -9,7 +9,7 @@ use minijinja::{AutoEscape, Value};
 
 use super::context::Context;
 use super::library::{self, ENVIRONMENT, Printed};
-use super::{Result, depth, describe, invalid, line, link, operators, raise_on_line};
+use super::{Result, depth, derived, describe, invalid, line, link, operators, raise_on_line};
 use crate::model::{self, Location};
 use crate::playbook::limits::MAX_TEXT_BYTES;
 
@@ -245,7 +245,14 @@ fn replace(instruction: &Instruction<'static>, path: &str) -> model::Result<Vec<
     Ok(match *instruction {
         GetAttr(name) => vec![LoadConst(name.into()), LoadConst(path.into()), call(operators::ITEM, 3)],
         GetItem => vec![LoadConst("".into()), call(operators::ITEM, 3)],
-        Slice => vec![BuildList(Some(4)), call(operators::REQUIRE_SLICED, 1), UnpackList(4), same],
+        Slice => vec![
+            BuildList(Some(4)),
+            call(operators::REQUIRE_SLICED, 1),
+            DupTop,
+            UnpackList(4),
+            same,
+            call(derived::SLICED, 2),
+        ],
         StringConcat => vec![call("~", 2)],
         Rem => vec![call("%", 2)],
         Lt => vec![call("<", 2)],

@@ -1,8 +1,8 @@
-//! What a filter or a method makes of a vaulted value is as secret as the value.
+//! What a filter, a method or a slice makes of a vaulted value is as secret as the value.
 
 use std::collections::HashSet;
 
-use minijinja::Value;
+use minijinja::{Environment, Value};
 
 use super::missing::text;
 use crate::formats::vaulted;
@@ -13,6 +13,16 @@ const KEEP_ITEMS: &str = "attr d default first get join last mandatory max min r
     to_nice_json type_debug";
 /// These give one of their arguments, which may not be rendered yet.
 const CHOOSE: [&str; 5] = ["d", "default", "extract", "mandatory", "ternary"];
+
+/// Follows each slice, with its operands in reverse.
+pub const SLICED: &str = "<slice-taken>";
+
+pub fn register(environment: &mut Environment) {
+    environment.add_filter(SLICED, |operands: Vec<Value>, slice: Value| {
+        operands.last().inspect(|whole| track(SLICED, whole, &slice));
+        slice
+    });
+}
 
 pub fn track(name: &str, input: &Value, output: &Value) {
     if !vaulted::is_in_use()

@@ -11,8 +11,8 @@ use super::arguments::Filter;
 use super::context::Context;
 use super::missing::{Missing, defined, text};
 use super::{
-    Result, collections, describe, encodings, invalid, json, link, lookups, methods, operators, predicates, random,
-    scalars, sequences, strings, yaml,
+    Result, collections, derived, describe, encodings, invalid, json, link, lookups, methods, operators, predicates,
+    random, scalars, sequences, strings, yaml,
 };
 use crate::model;
 use crate::playbook::unknown;
@@ -113,6 +113,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     }
     operators::register(&mut environment);
     lookups::register(&mut environment);
+    derived::register(&mut environment);
     link::register(&mut environment);
     environment.add_function("joiner", minijinja_contrib::globals::joiner);
     environment.add_function("range", functions::range);
@@ -132,7 +133,7 @@ fn call(state: &mut State, name: &str, function: &Value, arguments: Rest<ValueOr
         *argument = defined(state, argument)?;
     }
     resolve_inner_name(name, &mut arguments).map_err(super::raise)?;
-    let track = |made: &Value| arguments.iter().take(1).for_each(|input| super::derived::track(name, input, made));
+    let track = |made: &Value| arguments.iter().take(1).for_each(|input| derived::track(name, input, made));
     function.call(state, &arguments).inspect(track).map_err(|error| {
         match error.kind() == ErrorKind::UndefinedError || error.source().is_some() {
             true => error,

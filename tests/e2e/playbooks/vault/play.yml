@@ -16,7 +16,7 @@
     - copy: { src: copied, dest: /etc/copied }
     - template: { src: rendered.j2, dest: /etc/rendered }
     - copy: { dest: "/etc/{{ plain }}", content: "{{ lookup('file', 'copied') }}" }
-    - debug: { msg: "{{ nested }} {{ lines }}" }
+    - debug: { msg: "{{ nested }} {{ lines }} {{ plain[:9] }}" }
     - debug: { var: item }
       loop: ["{{ odd }}"]
     - shell: echo {{ odd | quote }} {{ inline }}
