@@ -2,6 +2,7 @@
 - name: Tune Kafka's hosts
   hosts: "{{ kmend_hosts }}"
   become: true
+  become_user: root
   gather_facts: false
   roles:
     - { role: kafka_limits, tags: [limits] }

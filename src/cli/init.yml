@@ -2,6 +2,7 @@
 - name: Tune Kafka's hosts
   hosts: "{{ kmend_hosts }}"
   become: true
+  become_user: root
   gather_facts: false
   # A variable that is set here replaces the inventory's. `null` leaves a setting alone.
   # vars:

@@ -50,8 +50,7 @@ impl Stepper<'_> {
             return self.judge(&call, Answer::Known(Outcome { changed: false, ..outcome }));
         }
         let task = &call.task;
-        let is_read_only =
-            matches!(action, Action::Command(_)) && task.check_mode == Some(false) && never_holds(&task.changed_when);
+        let is_read_only = outcome.may_only_read && task.check_mode == Some(false) && never_holds(&task.changed_when);
         let mut staged = self.run.staged.clone();
         staged.extend(edits);
         let review = self.review(&staged, Some(&action))?;

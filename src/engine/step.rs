@@ -238,6 +238,9 @@ impl Stepper<'_> {
         let args = Args { task, scope: &call.scope };
         let is_previewed = self.plan.is_none();
         match self.viewing(&call.identity, None, |view| (module.run)(&args, view)) {
+            Ok((outcome, _)) if is_previewed && self.run.after_opaque && outcome.found_nothing => {
+                self.unknown(&call, module)
+            }
             Ok((outcome, effects)) => self.take(call, outcome, effects),
             Err(Halt::Unknown) if is_previewed => self.unknown(&call, module),
             Err(_) if self.is_lookahead => self.unknown(&call, module),

@@ -268,6 +268,14 @@ impl View<'_> {
         paths.filter(|path| path != folder && is_within(path, folder)).collect()
     }
 
+    /// Whether a staged edit removes something at, above or below a resolved path.
+    pub fn removes_near(&self, resolved: &str) -> bool {
+        self.staged.changes().any(|(target, edit)| {
+            let is_removal = edit.emptied || edit.after.entry().is_some_and(|entry| entry.kind == Kind::Absent);
+            is_removal && target.path().is_some_and(|path| is_within(path, resolved) || is_within(resolved, path))
+        })
+    }
+
     /// Records that what stands at `path` is known only after apply.
     pub fn make_unknown(&mut self, path: &str) -> Viewed<()> {
         let resolved = self.resolve(path)?;

@@ -92,7 +92,7 @@ impl Observed {
 
     /// Forgets processes, units and kernel values, which move by themselves. Files stay as they were reviewed.
     pub fn forget_probes(&mut self) {
-        self.probes.retain(|read, _| matches!(read, Read::Trial(_)));
+        self.probes.retain(|read, output| matches!(read, Read::Trial(_)) && output.status == 0);
     }
 }
 

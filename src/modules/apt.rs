@@ -4,7 +4,7 @@ use super::command::with_environment;
 use super::package::{NAME, STATE, UPDATE_CACHE, state};
 use super::{Args, Command, Module, Outcome, aliased, optional, spec};
 use crate::host::{View, Viewed, all};
-use crate::model::Error;
+use crate::model::{Error, Guard, Trip};
 use crate::playbook::Param;
 use crate::ssh::quote;
 
@@ -29,6 +29,8 @@ pub static MODULE: Module = Module { spec: spec("apt", PARAMS), run, target: Non
 
 /// Without these, even a simulation writes apt's caches and a log.
 const SIMULATE: &str = "apt-get -s -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Dir::Log::Planner=";
+/// Ubuntu's needrestart would restart Kafka after an upgrade of a library, outside the gate.
+const QUIET: &str = "export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1";
 const UNATTENDED: &str = "-y -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold";
 const AGE_OF_LISTS: &str = "echo $(($(date +%s) - $(stat -c %Y /var/lib/apt/periodic/update-success-stamp \
     /var/lib/apt/lists | sort -n | tail -n 1)))";
@@ -50,10 +52,17 @@ pub fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let has_work = !due.is_empty() && {
         let trial = view.trial(format!("{SIMULATE} {request}"))?;
         let is_step = |line: &str| ["Inst ", "Conf ", "Remv ", "Purg "].iter().any(|step| line.starts_with(step));
-        trial.status != 0 || String::from_utf8_lossy(&trial.stdout).lines().any(is_step)
+        let said = String::from_utf8_lossy(&trial.stdout);
+        let removed = said
+            .lines()
+            .filter_map(|line| line.strip_prefix("Remv ").or(line.strip_prefix("Purg "))?.split(' ').next());
+        note_removals(view, &removed.collect::<Vec<_>>())?;
+        // New sources may offer what the simulation has not seen.
+        let has_new_sources = state == "latest" && !view.staged_below("/etc/apt").is_empty();
+        trial.status != 0 || has_new_sources || said.lines().any(is_step)
     };
     let updates = is_stale? && (has_work || names.is_empty() || state == "latest");
-    let (mut texts, mut scripts) = (Vec::new(), vec!["export DEBIAN_FRONTEND=noninteractive".to_owned()]);
+    let (mut texts, mut scripts) = (Vec::new(), vec![QUIET.to_owned()]);
     if updates {
         texts.push("apt-get update".to_owned());
         // Lists that have not changed leave no trace of having been fetched.
@@ -70,6 +79,18 @@ pub fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         outcome = Outcome { changed: has_work || names.is_empty(), ..Outcome::running(command) };
     }
     Ok(outcome.with("cache_updated", updates))
+}
+
+/// Removing one package, such as a JRE, can take others along.
+fn note_removals(view: &mut View, removed: &[&str]) -> Viewed<()> {
+    if !removed.is_empty() {
+        view.note(format!("apt removes {}", removed.join(", ")));
+    }
+    let kafka = removed.iter().find(|name| ["kafka", "confluent"].iter().any(|word| name.contains(word)));
+    if let (Some(name), false) = (kafka, view.processes()?.is_empty()) {
+        view.trip(Trip::new(Guard::Stop, format!("apt would remove {name} while Kafka runs")));
+    }
+    Ok(())
 }
 
 fn lists_are_stale(args: &Args, view: &mut View) -> Viewed<bool> {

@@ -1,7 +1,7 @@
 //! `command`, `shell` and `raw`: run something that kmend cannot see into.
 
 use super::{Args, Command, Module, Outcome, Reading, optional, spec};
-use crate::host::{Kind, View, Viewed, join};
+use crate::host::{Kind, View, Viewed, join, parent};
 use crate::model::Error;
 use crate::playbook::{ModuleSpec, Param, to_text};
 use crate::ssh::{Output, print_bytes, quote};
@@ -98,7 +98,8 @@ fn run(args: &Args, view: &mut View, build: impl FnOnce(&str) -> Viewed<(String,
     steps.push(script);
     let strips_newlines = args.flag("strip_empty_ends", args.task.module.name != RAW.spec.name)?;
     let script = with_environment(args, &steps.join(" && "))?;
-    Ok(Outcome::running(Command { text, script, reading: Reading::Streams { strips_newlines } }))
+    let command = Command { text, script, reading: Reading::Streams { strips_newlines } };
+    Ok(Outcome { may_only_read: true, ..Outcome::running(command) })
 }
 
 /// What `creates` or `removes` has against running the task.
@@ -143,8 +144,16 @@ pub fn exists(view: &mut View, path: &str) -> Viewed<bool> {
         return Ok(view.kind(path)? != Kind::Absent);
     }
     // Unquoted so that it globs; the empty IFS keeps it one word.
-    let probe = format!("(IFS=; k_glob={}; set -- $k_glob; [ -e \"$1\" ])", quote(path));
-    Ok(view.probe(probe)?.status == 0)
+    let matches = view.probe_text(format!("(IFS=; k_glob={}; printf '%s\\0' $k_glob)", quote(path)))?;
+    let (glob, fixed) = (wildmatch::WildMatch::new(path), path.split(['*', '?', '[']).next().unwrap_or_default());
+    let is_staged = view.staged_below(parent(fixed)).iter().any(|staged| glob.matches(staged));
+    // An earlier task may have removed what the host still has.
+    for found in matches.split_terminator('\0').filter(|_| !is_staged) {
+        if view.kind(found)? != Kind::Absent {
+            return Ok(true);
+        }
+    }
+    Ok(is_staged)
 }
 
 /// What `register` holds after a command.

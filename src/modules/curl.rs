@@ -79,6 +79,11 @@ impl Curl {
 /// A URL without its login and its query, where secrets are.
 pub fn public_part(url: &str) -> String {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
+    // A password with a bare `/`, `?` or `#` in it ends the authority early, at what cannot be a port.
+    let first = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let is_cut_short = !first.contains('@')
+        && first.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err() && !port.ends_with(']'));
+    let rest = if is_cut_short { rest.rsplit('@').next().unwrap_or_default() } else { rest };
     let rest = rest.split(['?', '#']).next().unwrap_or_default();
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     format!("{scheme}{}{path}", authority.rsplit('@').next().unwrap_or_default())
@@ -89,6 +94,7 @@ mod tests {
     #[test]
     fn a_shown_url_has_no_login_and_no_query() {
         assert_eq!(super::public_part("https://me:p@ss@host:1/a@b.tgz?sig=x#y"), "https://host:1/a@b.tgz");
+        assert_eq!(super::public_part("https://ci:ab/c#d@host/k.tgz"), "https://host/k.tgz");
         assert_eq!(super::public_part("token@host"), "host");
     }
 }

@@ -45,8 +45,9 @@ pub fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         let check =
             view.trial(with_environment(args, &read_only(&format!("{QUERY}{options} check-update{present}")))?)?;
         match check.status {
-            0 => {}
-            HAS_UPGRADES => requests.push(format!("upgrade{present}")),
+            // A new repository may offer what the check has not seen.
+            0 if view.staged_below("/etc/yum.repos.d").is_empty() => {}
+            0 | HAS_UPGRADES => requests.push(format!("upgrade{present}")),
             _ => {
                 let said = String::from_utf8_lossy(&check.stderr);
                 return Err(Error::task(format!("dnf cannot look for upgrades: {}", said.trim())).into());

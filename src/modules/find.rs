@@ -70,7 +70,9 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         Ok(Some(fields))
     }))?;
     let files: Vec<_> = files.into_iter().flatten().collect();
-    let outcome = Outcome::default().with("matched", files.len()).with("examined", examined);
+    let outcome = Outcome { found_nothing: files.is_empty(), ..Outcome::default() }
+        .with("matched", files.len())
+        .with("examined", examined);
     Ok(outcome.with("files", files).with("skipped_paths", skipped))
 }
 

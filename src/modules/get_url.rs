@@ -39,7 +39,13 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let (url, mut dest) = (args.required("url")?, args.required("dest")?);
     let (shown, download) = (public_part(&url), Curl::download(args, &url)?);
     let (kind, wanted) = (view.kind(&dest), Wanted::from(args, view));
-    if kind? == Kind::Directory {
+    let kind = kind?;
+    if dest.ends_with('/') && kind != Kind::Directory {
+        return Err(Error::task(format!("{dest} is no directory"))
+            .hint("create it first, with the file module")
+            .into());
+    }
+    if kind == Kind::Directory {
         dest = join(&dest, Some(file_name(&shown)).filter(|name| !name.is_empty()).unwrap_or("index.html"));
     }
     let (resolved, wanted) = (view.resolve(&dest)?, wanted?);
@@ -82,6 +88,7 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     });
     steps.extend(wanted.chown("").chain(wanted.chmod("")).map(|command| format!("{command} \"$k_new\"")));
     steps.push(format!("mv -f -- \"$k_new\" {at}"));
+    super::kafka_data::spare(view, "downloading to", &resolved, false)?;
     let command =
         Command::shown_as(format!("download {shown} to {dest}"), with_environment(args, &steps.join(" && "))?);
     Ok(Outcome::running(command).with("dest", dest).with("url", url))

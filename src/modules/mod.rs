@@ -19,6 +19,7 @@ mod find;
 mod get_url;
 mod group;
 mod inode;
+mod kafka_data;
 mod kafka_facts;
 mod kafka_flags;
 mod kafka_jvm;
@@ -150,6 +151,10 @@ pub struct Outcome {
     /// Text to show the user.
     pub message: Option<String>,
     pub action: Option<Action>,
+    /// kmend cannot tell that the action writes, so a playbook may declare that it does not.
+    pub may_only_read: bool,
+    /// It looked for files and found none, which an earlier opaque step may yet make.
+    pub found_nothing: bool,
 }
 
 impl Outcome {

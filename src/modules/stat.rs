@@ -40,7 +40,9 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let algorithm = args.choice("checksum_algorithm", &ALGORITHMS)?.unwrap_or("sha1");
     let is_summed = kind == Kind::File && args.flag("get_checksum", true)?;
     let sum = if is_summed { checksum(view, &resolved, algorithm)? } else { None };
-    let Some(inode) = inode? else { return Ok(Outcome::default().with("stat", json!({ "exists": false }))) };
+    let Some(inode) = inode? else {
+        return Ok(Outcome { found_nothing: true, ..Outcome::default() }.with("stat", json!({ "exists": false })));
+    };
 
     let mut fields = inode.fields(&path);
     fields["exists"] = true.into();

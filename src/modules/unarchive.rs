@@ -67,10 +67,14 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         let error = Error::task(format!("{dest} is {}, not a directory", kind.noun()));
         return Err(error.hint("create it first, with the file module").into());
     }
-    let enter = format!("cd {}", quote(&view.resolve(&dest)?));
-    let outcome = if creates.is_none() && archive.is_unpacked(args, view, &enter, &wanted)? {
+    let resolved = view.resolve(&dest)?;
+    let enter = format!("cd {}", quote(&resolved));
+    // tar sees the host as it is, without what earlier tasks make or remove.
+    let can_compare = view.unstaged(|view| view.kind(&resolved))? == Kind::Directory && !view.removes_near(&resolved);
+    let outcome = if creates.is_none() && can_compare && archive.is_unpacked(args, view, &enter, &wanted)? {
         Outcome::default()
     } else {
+        super::kafka_data::spare(view, "unpacking in", &resolved, false)?;
         let script = with_environment(args, &format!("{enter} && {}", archive.unpack(args, &wanted)?))?;
         Outcome::running(Command::shown_as(format!("unpack {} in {dest}", archive.name), script))
     };
@@ -140,8 +144,13 @@ impl Archive {
         };
         // tar also misses the folder whose whole name `--strip-components` has taken.
         let is_missing = |line: &str| line.contains("Cannot ") && !line.starts_with("tar: : ");
-        let is_complete =
-            differences.status <= 1 && !String::from_utf8_lossy(&differences.stderr).lines().any(is_missing);
+        let complaints = String::from_utf8_lossy(&differences.stderr);
+        let is_complete = !complaints.lines().any(is_missing);
+        // Taking that for "not unpacked" would report a change, and notify a restart, on every run.
+        if differences.status > 1 && is_complete {
+            let cause = format!("tar cannot compare {}: {}", self.name, complaints.lines().next().unwrap_or_default());
+            return Err(Error::task(cause).hint("add `creates`").into());
+        }
         let has_attributes =
             attributes.is_none_or(|it| !String::from_utf8_lossy(&it.stdout).lines().any(|it| wanted.would_change(it)));
         Ok(is_complete && lines.all(is_expected) && has_attributes)

@@ -75,7 +75,11 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         script: with_environment(args, &format!("{{ {} || echo \"curl: failed\" >&2; }}", curl.script()))?,
         reading: Reading::Response(Expectation { statuses, keeps_content: args.flag("return_content", false)? }),
     };
-    Ok(Outcome { changed: false, ..Outcome::running(command) })
+    Ok(Outcome {
+        changed: false,
+        may_only_read: matches!(method.as_str(), "GET" | "HEAD"),
+        ..Outcome::running(command)
+    })
 }
 
 fn add_body(args: &Args, curl: &mut Curl) -> Viewed<()> {

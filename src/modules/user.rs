@@ -59,6 +59,9 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let state = args.choice("state", &["present", "absent"])?.unwrap_or("present");
     let mut outcome = if state == "absent" {
         let options = switch(args, "force", " -f")?.to_owned() + switch(args, "remove", " -r")?;
+        if let (Some(account), true) = (&account, args.flag("remove", false)?) {
+            super::kafka_data::spare(view, "removing the home", account.home, true)?;
+        }
         let removal = Command::plain(format!("userdel{options} -- {}", quote(&name)));
         if account.is_some() { Outcome::running(removal) } else { Outcome::default() }
     } else {

@@ -37,6 +37,11 @@ fn each_guard_refuses_its_change_by_name() {
     assert_eq!(tripped(&lab, "-t jvm -e kmend_heap=4000g")[0], "heap");
     lab.write("play.yml", "- { hosts: all, become: true, tasks: [file: path=/var/lib/kafka state=absent] }");
     assert_eq!(tripped(&lab, "play.yml"), ["data-loss"]);
+    lab.write(
+        "play.yml",
+        "- { hosts: all, become: true, tasks: [user: name=kafka state=absent remove=yes force=yes] }",
+    );
+    assert_eq!(tripped(&lab, "play.yml"), ["data-loss"]);
     kmend(&lab, &format!("apply {}", setting("log.retention.hours", "24"))).exited(5);
     assert_eq!(lab.file_digest("broker1").changed_since(&before), [""; 0]);
 

@@ -189,3 +189,30 @@ fn plays_that_depend_on_their_own_effects_run_again_and_again() {
     kmend(&lab, "apply play.yml").succeeded();
     assert_eq!(on_all(&lab, "cat /tmp/runs"), ["x", "x"]);
 }
+
+#[test]
+fn modules_that_act_through_commands_see_staged_edits_and_never_run_in_a_preview() {
+    let lab = Lab::hosts(1).light().start();
+    lab.sh("broker1", "mkdir -p /opt/src/app; echo x >/opt/src/app/f; tar -C /opt/src -czf /opt/a.tgz app");
+    write_tasks(
+        &lab,
+        "
+- file: { path: /opt/app, state: absent }
+- unarchive: { src: /opt/a.tgz, dest: /opt, remote_src: true }
+- stat: { path: /opt/app/f }
+  register: found
+- assert: { that: found.stat.exists }
+- file: { path: /opt/made, state: absent }
+- shell: mkdir /opt/made; touch /opt/made/one
+  args: { creates: /opt/made/* }",
+    );
+    for _ in 0..2 {
+        kmend(&lab, "apply play.yml").succeeded();
+        assert_eq!(lab.sh("broker1", "cat /opt/app/f; ls /opt/made"), "x\none");
+    }
+
+    let before = lab.file_digest("broker1");
+    write_tasks(&lab, "\n- { user: name=late, check_mode: false, changed_when: false }");
+    kmend(&lab, "plan play.yml").succeeded();
+    assert_eq!(lab.file_digest("broker1").changed_since(&before), [""; 0]);
+}
