@@ -227,7 +227,7 @@ impl Roller {
         self.rolled.iter().map(|(node, _)| node.cluster_id.clone()).collect()
     }
 
-    /// For a stop that the admin has allowed outside a restart: the node is no longer expected to stay up.
+    /// For a stop that the admin has allowed outside a restart: the node need not stay up.
     pub async fn release_for_stop(&mut self, fleet: &Fleet, nodes: &[Node], settings: &Settings) -> Result<()> {
         for id in nodes.iter().map(|node| &node.cluster_id).collect::<BTreeSet<_>>() {
             let ids: BTreeSet<i32> = nodes.iter().filter(|node| node.cluster_id == *id).map(|node| node.id).collect();
