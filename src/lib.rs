@@ -1,5 +1,6 @@
 //! kmend brings the hosts of a Kafka cluster to a declared state. `docs/architecture.md` is the tour.
 
+pub mod audit;
 pub mod cli;
 pub mod engine;
 pub mod formats;
