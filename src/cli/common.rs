@@ -50,7 +50,7 @@ pub struct Hosts {
     #[arg(short = 'T', long, default_value_t = 10, value_name = "SECONDS")]
     timeout: u16,
     /// How to print the result
-    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    #[arg(long, value_parser = Format::text_or_json(), default_value = "text", help_heading = "Output")]
     format: Format,
     /// Also show each task's result
     #[arg(short, long, action = clap::ArgAction::Count, help_heading = "Output")]

@@ -1,23 +1,41 @@
-//! Events and results as text for people or as JSON. The only layer that prints.
+//! Events and results as text, JSON, Markdown or HTML. The only layer that prints.
 
 mod init;
+pub mod markup;
 mod plan;
 mod progress;
 mod results;
 
 use std::io::Write;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Arg, ValueEnum};
+use markup::Markup;
 pub use progress::Progress;
 use serde::Serialize;
 
 use crate::formats::{secrets, vaulted};
 use crate::model::{Applied, Error, PLAN_VERSION, Plan, Status};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     #[default]
     Text,
     Json,
+    Markdown,
+    Html,
+}
+
+impl Format {
+    /// What every command offers.
+    pub fn text_or_json() -> impl TypedValueParser<Value = Self> {
+        PossibleValuesParser::new(["text", "json"]).try_map(|name| Self::from_str(&name, false))
+    }
+
+    /// A command whose result is a `document` offers all four, with `#[command(mut_arg("format", Format::all))]`.
+    pub fn all(argument: Arg) -> Arg {
+        argument.value_parser(clap::value_parser!(Self))
+    }
 }
 
 /// Results go to standard output; errors and everything else go to standard error.
@@ -34,7 +52,7 @@ impl Report {
     pub fn proposal(self, plan: &Plan) {
         match self.0 {
             Format::Text => self.plan(plan),
-            Format::Json => {
+            _ => {
                 let _ = std::io::stderr().write_all(console::strip_ansi_codes(&plan::text(plan)).as_bytes());
                 errors(plan.errors.iter().chain(&plan.holds));
             }
@@ -52,8 +70,15 @@ impl Report {
     }
 
     fn result(self, data: &impl Serialize, text: impl FnOnce() -> String) {
+        self.document(data, |_| text());
+    }
+
+    /// `render` is given the markup that was asked for, or `None` for the terminal.
+    fn document(self, data: &impl Serialize, render: impl FnOnce(Option<Markup>) -> String) {
         let output = match self.0 {
-            Format::Text => text(),
+            Format::Text => render(None),
+            Format::Markdown => render(Some(Markup::Markdown)),
+            Format::Html => render(Some(Markup::Html)),
             Format::Json => {
                 let mut json = serde_json::to_value(data).unwrap_or_default();
                 mask_errors(&mut json);
