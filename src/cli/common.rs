@@ -95,7 +95,7 @@ impl Tasks {
         let tags = TagFilter { only: self.tags, skip: self.skip_tags };
         let path = self.playbook.or_else(|| init::own_playbook(&hosts.inventory));
         let playbook = Playbook::load(path.as_deref(), &modules::specs(), &tags)?;
-        Ok((playbook, Options { allow: self.allow, no_restart: self.no_restart, ..Options::default() }))
+        Ok((playbook, Options { playbook: path, allow: self.allow, no_restart: self.no_restart, ..Options::default() }))
     }
 }
 
@@ -156,6 +156,7 @@ impl Hosts {
             password.ok_or_else(|| Error::input("-K needs a terminal").hint("set ansible_become_password instead"))
         };
         let options = Options {
+            command: std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned(),
             inventory: init::or_own_inventory(self.inventory, &config.inventory)?,
             limit: self.limit,
             extra_vars: self.extra_vars,

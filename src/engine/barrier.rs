@@ -100,6 +100,8 @@ impl Stepper<'_> {
         let owned = |(target, edit): (&Target, &Edit)| (target.clone(), edit.clone());
         let mut commit =
             Commit { admin: self.run.admin.clone(), edits: staged.writes().map(owned).collect(), ..Commit::default() };
+        commit.running = review.processes.iter().map(|process| process.id.clone()).collect();
+        commit.settled = staged.memos(Memo::Settled).map(|(unit, _)| unit.to_owned()).collect();
         if self.run.commits == 0 {
             // Once an opaque step has run, its doings cannot be told from someone else's.
             let planned = self.plan.iter().flat_map(|plan| plan.staged.writes());

@@ -16,6 +16,7 @@ mod preview;
 mod program;
 mod review;
 mod site;
+mod stamp;
 mod status;
 mod step;
 

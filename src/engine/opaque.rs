@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 use super::barrier::Deed;
-use crate::host::{Identity, LARGEST_FILE, PATIENCE, Process, Remote};
+use super::judge::never_holds;
+use crate::host::{Identity, LARGEST_FILE, PATIENCE, Process, Record, Remote, RunStamp};
 use crate::model::{Error, Failure, Result};
 use crate::modules::{Action, Condition, Outcome, Verb, Wait};
 use crate::playbook::python_regex;
@@ -20,7 +21,25 @@ pub fn systemctl(verb: Verb, unit: &str) -> String {
     format!("systemctl {} -- {} 9>&-", verb.word(), quote(unit))
 }
 
-pub async fn perform(interrupt: &Interrupt, remote: &Remote, deed: &Deed, watched: &[Process]) -> Result<Outcome> {
+/// What the journal says of a step that may change the host. It has the task's name, since a command may hold a secret.
+pub fn record_of(stamp: &RunStamp, deed: &Deed) -> Option<Record> {
+    let task = &deed.call.task;
+    let step = match &deed.action {
+        _ if !deed.outcome.changed || never_holds(&task.changed_when) => return None,
+        Action::Unit(..) => deed.action.describe(),
+        _ if task.name == task.module.name => format!("{} ({})", task.name, task.location),
+        _ => format!("{}: {} ({})", task.module.name, task.name, task.location),
+    };
+    Some(Record::of_step(stamp, &step))
+}
+
+pub async fn perform(
+    interrupt: &Interrupt,
+    remote: &Remote,
+    deed: &Deed,
+    watched: &[Process],
+    record: Option<(&Identity, Record)>,
+) -> Result<Outcome> {
     let who = &deed.call.identity;
     let mut outcome = Outcome::default();
     let script = match &deed.action {
@@ -34,7 +53,16 @@ pub async fn perform(interrupt: &Interrupt, remote: &Remote, deed: &Deed, watche
     };
     // With `hidepid`, another user's shell would take every process for gone.
     let checks = watched.iter().map(|process| format!("{} || ! [ -d /proc/1 ]", process.id.test()));
-    let outputs = remote.run(who, std::iter::once(script).chain(checks).collect(), None).await?;
+    // The record shares the step's round trip where it can. A full disk must not stop the command that would clear it.
+    let mut scripts = Vec::new();
+    match record {
+        Some((admin, record)) if admin == who => scripts.push(record.script()),
+        Some((admin, record)) => drop(remote.run_one(admin, record.script(), PATIENCE).await?),
+        None => {}
+    }
+    let ahead = scripts.len();
+    scripts.extend(std::iter::once(script).chain(checks));
+    let outputs: Vec<Output> = remote.run(who, scripts, None).await?.into_iter().skip(ahead).collect();
     if let Some((process, _)) = watched.iter().zip(outputs.iter().skip(1)).find(|(_, check)| check.status != 0) {
         let cause =
             format!("Kafka (PID {}) stopped during `{}`, outside the gate", process.id.pid, deed.call.task.name);

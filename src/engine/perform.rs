@@ -5,7 +5,7 @@ use futures::future::join_all;
 use super::barrier::{Barrier, Deed};
 use super::driver::{Engine, Pace};
 use super::judge::{Answer, never_holds};
-use super::opaque::{perform, systemctl};
+use super::opaque::{perform, record_of, systemctl};
 use super::site::Site;
 use super::step::Stepper;
 use crate::host::{Commit, Halt, Memo, Node, OPEN_FILES, Viewed, words};
@@ -141,7 +141,7 @@ async fn pass(
     commit: Commit,
     barrier: &Barrier,
 ) -> (bool, Result<Outcome>) {
-    let changes = commit.edits.len();
+    let (changes, admin) = (commit.edits.len(), commit.admin.clone());
     let remote = match site.fleet.host(&name) {
         Ok(host) => &host.remote,
         Err(error) => return (false, Err(error)),
@@ -159,7 +159,8 @@ async fn pass(
         return (changes > 0, Ok(Outcome::default()));
     };
     site.events.waiting(&name, &deed.call.task.name);
-    let outcome = perform(interrupt, remote, deed, &barrier.watched).await;
+    let record = record_of(&site.stamp, deed).map(|record| (&admin, record));
+    let outcome = perform(interrupt, remote, deed, &barrier.watched, record).await;
     match &outcome {
         Ok(outcome) if outcome.failure.is_none() && !deed.is_read_only => site.events.done(&name, &deed.call.task.name),
         _ => site.events.idle(&name),

@@ -20,6 +20,9 @@ const KAFKA_GROUPS: [&str; 5] = ["kafka", "kafka_broker", "kafka_controller", "b
 
 #[derive(Clone, Default)]
 pub struct Options {
+    /// For the journal: kmend's command, and the playbook unless it is a built-in one.
+    pub command: String,
+    pub playbook: Option<PathBuf>,
     pub inventory: Vec<String>,
     pub limit: Option<String>,
     pub extra_vars: Vec<String>,
@@ -129,10 +132,10 @@ impl Site {
         };
         let connector = Connector::new(options.prompt.clone(), options.timeout);
         let fleet = Fleet::new(connector, options.forks, describe, peers.into_iter().collect());
-        let stamp = stamp();
+        let stamp = super::stamp::stamp(&options, playbook.as_deref());
         let holder = format!("{} (PID {}), since {:.0}", stamp.by, std::process::id(), stamp.at);
         let roller = Roller::new(events.clone(), interrupt.clone(), options.hooks.clone(), holder);
-        Ok(Self {
+        let mut site = Self {
             options,
             variables,
             fleet,
@@ -144,7 +147,9 @@ impl Site {
             play_hosts,
             kafka_hosts,
             limit,
-        })
+        };
+        site.stamp_run(None);
+        Ok(site)
     }
 
     pub(super) fn limited(&self, hosts: &[String]) -> Vec<String> {
@@ -175,13 +180,6 @@ impl Site {
             rejoin_timeout: seconds("kmend_rejoin_timeout", 600)?,
         })
     }
-}
-
-fn stamp() -> RunStamp {
-    let at = jiff::Timestamp::now();
-    let user = std::env::var("USER").or(std::env::var("LOGNAME")).unwrap_or("someone".to_owned());
-    let by = format!("{user}@{}", gethostname::gethostname().to_string_lossy());
-    RunStamp { id: format!("{}-{:04x}", at.strftime("%Y%m%dT%H%M%SZ"), rand::random::<u16>()), by, at }
 }
 
 fn setup(name: &str, scope: &Scope, options: &Options) -> Result<HostSetup> {

@@ -2,10 +2,9 @@
 
 use std::fmt::Write;
 
-use serde_json::json;
-use sha2::{Digest, Sha256};
-
 use super::entry::{Attributes, Entry, Kind, is_within, join, parent};
+use super::journal_format::{Edited, PastEdit, Record, RunStamp};
+use super::journal_writer::{self, OWN_MARKS, prune};
 use super::ledger::Mark;
 use super::observed::LARGEST_FILE;
 use super::process::ProcessId;
@@ -16,17 +15,8 @@ use crate::model::{Error, Result};
 use crate::ssh::{print_bytes, quote};
 
 const FUNCTIONS: &str = include_str!("commit.sh");
-const JOURNAL_VERSION: u32 = 1;
 const MOVED: i32 = 76;
 const HELD: i32 = 77;
-
-/// Who runs kmend, and when.
-#[derive(Clone, Debug)]
-pub struct RunStamp {
-    pub id: String,
-    pub by: String,
-    pub at: jiff::Timestamp,
-}
 
 #[derive(Debug, Default)]
 pub struct Commit {
@@ -39,6 +29,10 @@ pub struct Commit {
     pub marks: Vec<(String, Mark)>,
     /// Processes that must still run, or the marks would name the wrong ones.
     pub processes: Vec<ProcessId>,
+    /// All of Kafka's processes, for the journal.
+    pub running: Vec<ProcessId>,
+    /// Units whose files go back to what their process started with, so that their marks go.
+    pub settled: Vec<String>,
 }
 
 impl Commit {
@@ -52,6 +46,9 @@ impl Commit {
         if parts.first().is_none_or(|part| part[0].1.identity != self.admin) {
             parts.insert(0, &[]);
         }
+        if !self.settled.is_empty() && parts.len() > 1 {
+            parts.push(&[]);
+        }
         let name = |part: usize| format!("{}-{number}.{part}", run.id);
         for (_, mark) in &mut self.marks {
             mark.journals.extend((0..parts.len()).filter(|part| !parts[*part].is_empty()).map(name));
@@ -62,6 +59,9 @@ impl Commit {
         let is_checked = |target: &Target| {
             !emptied.iter().any(|folder| target.path().is_some_and(|it| is_within(parent(it), folder)))
         };
+        let marked = self.marks.iter().map(|(unit, _)| unit.clone()).collect();
+        let record = Record { running: self.running.clone(), marked, ..Record::new(run) };
+        let (last, mut marks) = (parts.len() - 1, OWN_MARKS.to_owned());
         for (index, part) in parts.into_iter().enumerate() {
             let mut script = Script::default();
             if index == 0 {
@@ -74,6 +74,8 @@ impl Commit {
                     .checks
                     .extend(self.processes.iter().map(|process| format!("{} || k_moved Kafka", process.test())));
                 script.marks.extend(self.marks.iter().map(|(unit, mark)| mark.write_script(unit)));
+                // Other users' entries count only for a run that the admin's journal names.
+                script.marks.extend((part.is_empty() && last > 0).then(|| Record::new(run).append()));
             }
             for (target, edit) in part {
                 if is_checked(target) {
@@ -81,8 +83,12 @@ impl Commit {
                 }
                 script.add(target, edit)?;
             }
+            if index == last {
+                script.last.extend(self.settled.iter().map(|unit| format!("rm -f {}", Mark::path(unit))));
+            }
+            script.last.push(format!("k_marked; {}", prune(run, &marks)));
             let who = part.first().map_or(&self.admin, |(_, edit)| &edit.identity);
-            let output = remote.run_one(who, script.text(run, &name(index)), PATIENCE).await?;
+            let output = remote.run_one(who, script.text(record.clone(), &name(index)), PATIENCE).await?;
             if output.status == HELD {
                 let hold = remote.ledger(who).await?.holds.pop();
                 return Err(hold
@@ -93,7 +99,11 @@ impl Commit {
                 let cause = format!("{} has changed since the preview", String::from_utf8_lossy(&output.stderr).trim());
                 return Err(Error::refused(cause).hint("run again to review a fresh plan").on(remote.name()));
             }
-            remote.succeeded("write the changes, so the old files stay", output)?;
+            let output = remote.succeeded("write the changes, so the old files stay", output)?;
+            if index == 0 {
+                // Other users cannot read the admin's marks, which name their entries too.
+                marks = quote(&String::from_utf8_lossy(&output.stdout));
+            }
         }
         Ok(())
     }
@@ -109,9 +119,13 @@ struct Script {
     to_sync: Vec<String>,
     marks: Vec<String>,
     finishes: Vec<String>,
+    /// Folders that the other edits leave empty, outermost first, and how to make each again.
+    folders: Vec<(String, String)>,
+    reloads: bool,
+    last: Vec<String>,
     /// In the order of the edits; `restore.sh` runs them backwards.
     undos: Vec<String>,
-    manifest: Vec<serde_json::Value>,
+    manifest: Vec<PastEdit>,
 }
 
 impl Script {
@@ -128,7 +142,8 @@ impl Script {
         let (before, after) = (edit.before.value().unwrap_or_default(), edit.after.value().unwrap_or_default());
         match (target, &edit.before, &edit.after) {
             (Target::Path(path), State::Entry(before), State::Entry(after)) => {
-                self.add_path(path, before, after, edit.emptied)
+                self.add_path(path, before, after, edit.emptied);
+                self.manifest.push(PastEdit::new(Edited::Path(path.clone()), edit));
             }
             (Target::Kernel(key), ..) => {
                 let path = quote(&sysctl::proc_path(key)?);
@@ -140,15 +155,21 @@ impl Script {
                 let refused = quote(&format!("the kernel refused {key}={after}"));
                 self.finishes.push(format!("{} || ! printf '%s\\n' {refused} >&2", write(after)));
                 self.undos.push(write(before));
-                self.manifest.push(json!({ "kernel": key, "before": before, "after": after }));
+                self.manifest.push(PastEdit::new(Edited::Kernel(key.clone()), edit));
             }
             (Target::Enabled(unit), ..) => {
                 let command = |state: &str| format!("systemctl -q {} -- {}", state.trim_end_matches('d'), quote(unit));
-                self.finishes.push(command(after));
-                self.undos.push(command(before));
-                self.manifest.push(json!({ "unit": unit, "before": before, "after": after }));
+                // A unit can be disabled only while its file is still there.
+                if after == "disabled" {
+                    self.finishes.insert(0, command(after));
+                    self.undos.insert(0, command(before));
+                } else {
+                    self.last.push(command(after));
+                    self.undos.push(command(before));
+                }
+                self.manifest.push(PastEdit::new(Edited::Unit(unit.clone()), edit));
             }
-            (Target::SystemdReload, ..) => self.finishes.push("systemctl daemon-reload".to_owned()),
+            (Target::SystemdReload, ..) => self.reloads = true,
             _ => return Err(Error::task(format!("{target:?} is not known, so it cannot be written"))),
         }
         Ok(())
@@ -156,16 +177,16 @@ impl Script {
 
     fn add_path(&mut self, path: &str, before: &Entry, after: &Entry, emptied: bool) {
         let (at, slot) = (quote(path), self.manifest.len());
-        let describe = |entry: &Entry| {
-            let Attributes { mode, owner, group } = &entry.attributes;
-            let (uid, gid) = (owner.as_ref().map(|it| it.id), group.as_ref().map(|it| it.id));
-            let link = if let Kind::Link(to) = &entry.kind { Some(to) } else { None };
-            json!({ "is": entry.kind.noun(), "link": link, "sha256": sha256(entry), "mode": mode, "uid": uid, "gid": gid })
-        };
-        self.manifest.push(json!({ "path": path, "before": describe(before), "after": describe(after) }));
         if !emptied && (&before.kind, &before.content) == (&after.kind, &after.content) {
             self.finishes.extend(attribute_commands(&at, &before.attributes, after));
             self.undos.extend(attribute_commands(&at, &after.attributes, before));
+            return;
+        }
+        if !emptied && before.kind == Kind::Directory && after.kind == Kind::Absent {
+            let make =
+                std::iter::once(format!("mkdir -- {at}")).chain(attribute_commands(&at, &after.attributes, before));
+            let make = format!("[ -d {at} ] || {{ {}; }}", make.collect::<Vec<_>>().join(" && "));
+            self.folders.push((format!("rmdir -- {at} 2>/dev/null || :"), make));
             return;
         }
 
@@ -182,6 +203,7 @@ impl Script {
                 let saved = format!("\"$k_journal/{slot}\"");
                 let is_huge = format!("[ \"$(stat -c %s -- {at})\" -gt {LARGEST_FILE} ] || ");
                 self.saves.push(format!("{}k_copy {at} {saved}", if before.content.is_none() { &is_huge } else { "" }));
+                self.to_sync.extend(before.content.is_some().then(|| saved.clone()));
                 let clear = if *kind == Kind::Directory { format!("rmdir -- {at} && ") } else { String::new() };
                 self.undos.push(undo(format!("{clear}k_put_back {saved} {at} {temporary}")));
             }
@@ -223,27 +245,35 @@ impl Script {
         self.temporaries.push(temporary);
     }
 
-    fn text(self, run: &RunStamp, name: &str) -> String {
+    fn text(self, record: Record, name: &str) -> String {
         let mut steps = Vec::new();
         if !self.manifest.is_empty() {
-            let manifest = json!({ "version": JOURNAL_VERSION, "run": run.id, "by": run.by, "at": run.at.to_string(), "edits": self.manifest });
-            let undos: String = self.undos.iter().rev().map(|undo| format!("{undo} || k_status=1\n")).collect();
-            let restore = format!("{FUNCTIONS}\nk_journal=${{0%/*}} k_status=0\n{undos}exit $k_status\n");
-            steps.push("k_private \"$k_state\" && k_private \"$k_state/journal\" && mkdir \"$k_journal\"".to_owned());
+            let manifest = Record { edits: self.manifest, ..record }.line();
+            let undos = self.folders.iter().map(|(_, make)| make).chain(self.undos.iter().rev());
+            let undos: String = undos.map(|undo| format!("{undo} || k_status=1\n")).collect();
+            let restore = format!(
+                "{FUNCTIONS}\nk_journal=${{0%/*}} k_status=0\n{undos}date +%s >\"$k_journal/rolled-back\"\nexit $k_status\n"
+            );
+            steps.push("k_open_journal && mkdir \"$k_journal\"".to_owned());
             steps.extend(self.saves);
-            for (file, text) in [("manifest.json", format!("{manifest}\n")), ("restore.sh", restore)] {
+            for (file, text) in [("manifest.json", manifest), ("restore.sh", restore)] {
                 steps.push(format!("{{ {}; }} >\"$k_journal/{file}\"", print_bytes(text.as_bytes())));
             }
             steps.push("k_journaled=yes".to_owned());
             steps.extend(self.preparations);
-            steps.extend((!self.to_sync.is_empty()).then(|| format!("sync {}", self.to_sync.join(" "))));
+            steps.push(format!("sync \"$k_journal/manifest.json\" {}", self.to_sync.join(" ")));
         }
         steps.extend(self.marks);
         steps.extend(self.finishes);
+        steps.extend(self.folders.into_iter().rev().map(|(remove, _)| remove));
+        // systemd would count a folder of drop-ins that goes after its reload as one more change.
+        steps.extend(self.reloads.then(|| "systemctl daemon-reload".to_owned()));
+        steps.extend(self.last);
 
         // A lost connection must not end it halfway.
         let mut text = format!(
-            "(\ntrap '' HUP PIPE\n{FUNCTIONS}\nk_journal=$k_state/journal/{name} k_journaled= k_umask=$(umask)\n"
+            "(\ntrap '' HUP PIPE\n{FUNCTIONS}\n{}\nk_journal=$k_state/journal/{name} k_journaled= k_umask=$(umask)\n",
+            journal_writer::FUNCTIONS
         );
         let _ = writeln!(
             text,
@@ -256,16 +286,12 @@ impl Script {
     }
 }
 
-fn sha256(entry: &Entry) -> Option<String> {
-    entry.content.as_ref().map(|content| hex::encode(Sha256::digest(content)))
-}
-
 /// A shell test that `entry` stands at `path`.
 fn test_for(path: &str, entry: &Entry) -> String {
     let at = quote(path);
     match &entry.kind {
         Kind::Absent => format!("k_is_absent {at}"),
-        Kind::File => format!("k_is_file {at} '{}'", sha256(entry).unwrap_or_default()),
+        Kind::File => format!("k_is_file {at} '{}'", entry.sha256().unwrap_or_default()),
         Kind::Directory => format!("k_is_directory {at}"),
         Kind::Link(to) => format!("k_is_link {at} {}", quote(to)),
         Kind::Special => format!("[ -e {at} ]"),

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Kind {
     #[default]
@@ -57,6 +59,10 @@ pub struct Entry {
 impl Entry {
     pub fn new(kind: Kind) -> Self {
         Self { kind, ..Self::default() }
+    }
+
+    pub fn sha256(&self) -> Option<String> {
+        self.content.as_ref().map(|content| hex::encode(Sha256::digest(content)))
     }
 }
 

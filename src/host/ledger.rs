@@ -8,6 +8,7 @@ use super::node::{Node, Properties};
 use super::process::ProcessId;
 use super::record::records;
 use super::remote::{Identity, PATIENCE, Remote};
+use super::staged::Memo;
 use super::view::{View, Viewed};
 use crate::formats::properties;
 use crate::model::{Error, Result};
@@ -252,7 +253,9 @@ impl Remote {
 
 impl View<'_> {
     pub fn ledger(&mut self) -> Viewed<Ledger> {
-        Ok(Ledger::parse(&self.probe(LEDGER_PROBE)?.stdout, Timestamp::now())?)
+        let mut ledger = Ledger::parse(&self.probe(LEDGER_PROBE)?.stdout, Timestamp::now())?;
+        ledger.marks.retain(|unit, _| !matches!(self.memo(Memo::Settled, unit), Ok(Some(_))));
+        Ok(ledger)
     }
 }
 

@@ -8,6 +8,9 @@ mod entry;
 mod facts;
 mod files;
 mod fleet;
+mod journal;
+mod journal_format;
+mod journal_writer;
 mod jvm_flags;
 mod kernel;
 mod launch;
@@ -34,10 +37,12 @@ pub use cluster_state::{
     ClusterState, ClusterStates, Configs, Ensemble, MIN_ISR, MinIsr, Snapshot, is_dynamic, partition_name, same_value,
     value_from,
 };
-pub use commit::{Commit, RunStamp};
+pub use commit::Commit;
 pub use entry::{Attributes, Entry, Kind, Principal, file_name, is_within, join, parent};
 pub use files::{NamedFile, borrowed};
 pub use fleet::{Fleet, HostSetup};
+pub use journal::{Journal, JournalEntry, PastChange, PastRun, SavedEdit};
+pub use journal_format::{Edited, PastEdit, PastEntry, PastState, Record, RunStamp};
 pub use jvm_flags::{Carrier, HEAP_VARIABLE, JAVA_COMMAND, PERFORMANCE_VARIABLE, Place, is_heap_flag};
 pub use kernel::SYSCTL_FOLDER;
 pub use launch::Launch;

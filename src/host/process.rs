@@ -8,7 +8,7 @@ use super::view::{View, Viewed};
 use crate::formats::jvm::{self, CommandLine};
 
 /// Tells one process from every other, across reused PIDs and reboots.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ProcessId {
     pub boot: String,
     pub pid: u32,

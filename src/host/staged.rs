@@ -25,7 +25,7 @@ impl Target {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct DynamicKey {
     pub cluster: String,
     /// `None` is the default for all brokers.
@@ -43,6 +43,8 @@ pub enum Memo {
     StopAsked,
     /// The JVM flags that its next process must show.
     ExpectedFlags,
+    /// Its files go back to what its process started with, so its mark goes.
+    Settled,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

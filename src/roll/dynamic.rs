@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::patience::Patience;
 use super::roller::{Roller, Settings};
 use crate::guards::{Waivers, judge_properties};
-use crate::host::{Cluster, ClusterState, DynamicKey, Edit, MIN_ISR, PropertyChange, same_value, value_from};
+use crate::host::{
+    Cluster, ClusterState, DynamicKey, Edit, Edited, MIN_ISR, PastEdit, PropertyChange, Record, State, same_value,
+    value_from,
+};
 use crate::kafka::{Resource, Source};
 use crate::model::{Error, Result};
 
@@ -28,19 +31,21 @@ fn steps(key: &str, from: Option<&str>, to: &str) -> Vec<String> {
     std::iter::successors(Some(from), next).skip(1).map(|count| count.to_string()).collect()
 }
 
-fn steps_of(key: &DynamicKey, edit: &Edit) -> Vec<String> {
-    steps(&key.key, edit.before.value(), edit.after.value().unwrap_or_default())
+/// `None` deletes the value.
+fn steps_of(key: &DynamicKey, edit: &Edit) -> Vec<Option<String>> {
+    let to = edit.after.value();
+    to.map_or(vec![None], |to| steps(&key.key, edit.before.value(), to).into_iter().map(Some).collect())
 }
 
 async fn alter(
     cluster: &Cluster,
     state: &ClusterState,
     key: &DynamicKey,
-    value: &str,
+    value: Option<&str>,
     validate_only: bool,
 ) -> Result<()> {
     let resource = key.broker.map_or(Resource::ClusterDefaults, Resource::Broker);
-    let changes = [(key.key.clone(), Some(value.to_owned()))];
+    let changes = [(key.key.clone(), value.map(str::to_owned))];
     let broker = key.broker.unwrap_or(state.snapshot.admin_broker());
     cluster.ask(broker, async |client| client.alter_configs(&resource, &changes, validate_only).await).await
 }
@@ -48,7 +53,7 @@ async fn alter(
 /// Has Kafka check a change without making it.
 pub async fn validate(cluster: &Cluster, state: &ClusterState, key: &DynamicKey, edit: &Edit) -> Result<()> {
     match steps_of(key, edit).first() {
-        Some(value) => alter(cluster, state, key, value, true).await,
+        Some(value) => alter(cluster, state, key, value.as_deref(), true).await,
         None => Ok(()),
     }
 }
@@ -60,7 +65,10 @@ fn all_report(state: &ClusterState, key: &DynamicKey, value: Option<&str>) -> bo
         state.snapshot.answering.iter().filter(|id| key.broker.is_none_or(|only| only == **id)).peekable();
     let reports = |id: &i32| {
         let config = state.configs.get(id)?.get(&key.key)?;
-        Some(same_value(&config.kind, value_from(config, &key.key, source)?, value?))
+        Some(match (value_from(config, &key.key, source), value) {
+            (Some(now), Some(value)) => same_value(&config.kind, now, value),
+            (now, value) => now == value,
+        })
     };
     brokers.peek().is_some() && brokers.all(|id| reports(id) == Some(true))
 }
@@ -92,10 +100,14 @@ impl Roller {
         if let Some(trip) = trips.into_iter().find(|trip| !settings.waivers.allow(trip)) {
             return Err(trip.into());
         }
+        let mut step = Edit { after: edit.before.clone(), ..edit.clone() };
         for value in steps_of(key, edit) {
-            alter(cluster, &state, key, &value, false).await?;
+            step.before = std::mem::replace(&mut step.after, State::Value(value.clone()));
+            let record = Record::of_edit(&self.stamp, PastEdit::new(Edited::Dynamic(key.clone()), &step));
+            self.journal(cluster, key.broker, &record).await?;
+            alter(cluster, &state, key, value.as_deref(), false).await?;
             let mut patience = Patience::new(settings.rejoin_timeout);
-            while !cluster.state().await.is_ok_and(|state| all_report(&state, key, Some(&value))) {
+            while !cluster.state().await.is_ok_and(|state| all_report(&state, key, value.as_deref())) {
                 if patience.is_spent() {
                     return Err(Error::task(format!("not every broker has taken up the new {}", key.key))
                         .hint("see their logs"));

@@ -104,6 +104,6 @@ impl Roller {
     }
 }
 
-fn locked(cluster: &Cluster) -> impl Iterator<Item = &Member> {
+pub(super) fn locked(cluster: &Cluster) -> impl Iterator<Item = &Member> {
     cluster.members.values().filter(|member| member.remote.lock_holder().is_some())
 }

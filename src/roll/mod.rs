@@ -3,6 +3,7 @@
 mod dynamic;
 mod elect;
 mod gate;
+mod journal;
 mod lock;
 mod patience;
 mod proof;

@@ -69,7 +69,9 @@ impl Roller {
         let launches = due.into_iter().map(async |(subject, job)| {
             let (member, maintenance) = (member_of(cluster, &subject.node)?, self.maintenance_for(&subject.node));
             let began = Instant::now();
-            member.remote.must(&member.admin, "start the restart job", job.restart(&maintenance)).await?;
+            let script =
+                format!("{}; {}", self.record_of(&subject.node, &maintenance).script(), job.restart(&maintenance));
+            member.remote.must(&member.admin, "start the restart job", script).await?;
             let end = self.follow_job(member, maintenance.reboot, settings.rejoin_timeout).await?;
             let owed = Some(in_sync_set(&snapshot, subject.node.id));
             Ok((Underway { subject, job, owed, began }, Some(end)))

@@ -11,7 +11,7 @@ use super::proof::{PartitionSet, behind};
 use super::watch::{is_alive, work_done};
 use super::waves::{Turn, next_wave};
 use crate::guards::Waivers;
-use crate::host::{Cluster, Fleet, Maintenance, Node, Snapshot, partition_name};
+use crate::host::{Cluster, Fleet, Maintenance, Node, RunStamp, Snapshot, partition_name};
 use crate::model::{Applied, Error, Events, Failure, Result, some_of};
 
 /// A broker that is out of service and has done no work for this long is neither recovering nor catching up.
@@ -48,12 +48,13 @@ pub struct Roller {
     durations: Vec<Duration>,
     soaked: BTreeSet<String>,
     pub applied: Applied,
+    pub stamp: RunStamp,
 }
 
 impl Roller {
     pub fn new(events: Events, interrupt: Interrupt, hooks: Hooks, holder: String) -> Self {
-        let (rolled, maintained, durations, soaked, applied) = Default::default();
-        Self { events, interrupt, hooks, holder, rolled, maintained, durations, soaked, applied }
+        let (rolled, maintained, durations, soaked, applied, stamp) = Default::default();
+        Self { events, interrupt, hooks, holder, rolled, maintained, durations, soaked, applied, stamp }
     }
 
     /// Waits until some of the hosts may restart, and returns them.
