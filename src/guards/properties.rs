@@ -76,6 +76,9 @@ pub fn judge_properties(
         if key == "log.cleanup.policy" && policy(&change.from) != policy(&change.to) {
             trip(Guard::DataLoss, "another cleanup policy deletes records for good");
         }
+        if key == MIN_ISR && !change.is_shadowed && leaves_one_copy(change, next) {
+            trip(Guard::LessDurable, "an acknowledged record may then be on one disk only");
+        }
         let Some(to) = &change.to else { continue };
         if key == "unclean.leader.election.enable" && to.eq_ignore_ascii_case("true") {
             trip(Guard::UncleanElection, "an out-of-sync leader loses acknowledged records");
@@ -103,6 +106,12 @@ pub fn judge_properties(
         }
     }
     (trips, notes)
+}
+
+/// A dynamic value that goes leaves the file's in force, and without that Kafka's default of 1.
+fn leaves_one_copy(change: &PropertyChange, next: &Properties) -> bool {
+    let number = |value: Option<&String>| value.map_or(Some(1), |value| value.trim().parse::<i32>().ok());
+    number(change.from.as_ref()) > Some(1) && number(change.to.as_ref().or(next.get(MIN_ISR))) == Some(1)
 }
 
 fn shorter_retention(changes: &[PropertyChange], next: &Properties) -> Vec<Trip> {
@@ -226,6 +235,8 @@ mod tests {
             ("", "log.cleanup.policy=compact", "data-loss"),
             ("", "unclean.leader.election.enable=TRUE", "unclean-election"),
             ("", "min.insync.replicas=2", "min-isr:pair"),
+            ("min.insync.replicas=2", "min.insync.replicas=1", "less-durable"),
+            ("min.insync.replicas=3", "", "less-durable"),
             ("", "num.io.threads=8 # more", "invalid-value"),
             ("", "num.io.thread=8", "unknown-key"),
             ("", "retention.ms=999999999999", "unknown-key"),
@@ -244,6 +255,8 @@ mod tests {
             ("log.cleanup.policy=compact,delete", "log.cleanup.policy=delete, compact"),
             ("unclean.leader.election.enable=true", "unclean.leader.election.enable=false"),
             ("min.insync.replicas=3", "min.insync.replicas=2"),
+            ("", "min.insync.replicas=1"),
+            ("min.insync.replicas=1", ""),
             ("", "cruise.control.metrics.topic=x"),
         ] {
             assert_eq!(tripped(old, new), [""; 0], "{old} -> {new}");

@@ -138,6 +138,8 @@ pub enum Guard {
     DataLoss,
     UncleanElection,
     MinIsr,
+    LessDurable,
+    Racks,
     InvalidValue,
     UnknownKey,
     NoEffect,
@@ -148,7 +150,7 @@ pub enum Guard {
 }
 
 impl Guard {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::Stop,
         Self::NoSpareReplica,
         Self::NoSpareVoter,
@@ -157,6 +159,8 @@ impl Guard {
         Self::DataLoss,
         Self::UncleanElection,
         Self::MinIsr,
+        Self::LessDurable,
+        Self::Racks,
         Self::InvalidValue,
         Self::UnknownKey,
         Self::NoEffect,
@@ -176,6 +180,8 @@ impl Guard {
             Self::DataLoss => "data-loss",
             Self::UncleanElection => "unclean-election",
             Self::MinIsr => "min-isr",
+            Self::LessDurable => "less-durable",
+            Self::Racks => "racks",
             Self::InvalidValue => "invalid-value",
             Self::UnknownKey => "unknown-key",
             Self::NoEffect => "no-effect",

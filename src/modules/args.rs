@@ -71,6 +71,16 @@ impl Args<'_> {
         Ok(value.as_str().map_or_else(|| strings(&value), split))
     }
 
+    /// The keys of a map, with those whose value is `null`.
+    pub fn keys(&self, name: &str) -> Viewed<Vec<String>> {
+        Ok(self
+            .value(name)?
+            .iter()
+            .flat_map(|map| map.try_iter().into_iter().flatten())
+            .map(|key| to_text(&key))
+            .collect())
+    }
+
     /// The entries of a map, without those that are `null`.
     pub fn map(&self, name: &str) -> Viewed<Vec<(String, Value)>> {
         let Some(map) = self.value(name)? else { return Ok(Vec::new()) };

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use minijinja::value::ValueKind;
 
 use super::kafka_unit::note_winner;
-use super::{Args, Module, Outcome, number, optional, spec, strings};
+use super::{Args, Module, Outcome, kafka_required, number, optional, spec, strings};
 use crate::formats::{properties, secrets};
 use crate::host::{
     ClusterState, DynamicKey, MIN_ISR, Node, View, Viewed, all, attempt, is_dynamic, same_value, value_from,
@@ -22,6 +22,8 @@ pub static MODULE: Module = Module {
             optional("defaults", "Keys to set in the file only; a dynamic value that beats one is reported."),
             optional("floors", "Keys to raise, and never lower."),
             optional("floors_from_brokers", "The floors apply only to a cluster with at least this many brokers."),
+            optional("spare_replicas", "Raises the floor of `default.replication.factor` to the min ISR plus this."),
+            optional("racks", "A cluster with fewer racks trips a guard."),
         ],
     ),
     run,
@@ -55,11 +57,14 @@ pub enum Goal {
     Floor(i64),
 }
 
-type Goals = IndexMap<String, Goal>;
+pub type Goals = IndexMap<String, Goal>;
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let nodes = view.chosen_nodes()?;
-    all(nodes.iter().map(|node| tune(view, node, |brokers| goals(args, brokers))))?;
+    all(nodes.iter().map(|node| {
+        tune(view, node, |brokers| goals(args, brokers))?;
+        kafka_required::meet(args, view, node)
+    }))?;
     Ok(Outcome::default())
 }
 
@@ -72,7 +77,7 @@ fn property_text(key: &str, value: &Value) -> Result<String> {
     }
 }
 
-fn goals(args: &Args, brokers: usize) -> Viewed<Goals> {
+pub fn goals(args: &Args, brokers: usize) -> Viewed<Goals> {
     let mut goals = IndexMap::new();
     for (key, value) in args.map("defaults")? {
         goals.insert(key.clone(), Goal::Default(property_text(&key, &value)?));
@@ -82,8 +87,8 @@ fn goals(args: &Args, brokers: usize) -> Viewed<Goals> {
             goals.insert(key.clone(), Goal::Floor(number(&key, &value)?));
         }
     }
-    for key in args.value("values")?.iter().flat_map(|values| values.try_iter().into_iter().flatten()) {
-        goals.shift_remove(&to_text(&key));
+    for key in args.keys("values")? {
+        goals.shift_remove(&key);
     }
     for (key, value) in args.map("values")? {
         goals.insert(key.clone(), Goal::Declared(property_text(&key, &value)?));

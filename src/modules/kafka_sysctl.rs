@@ -9,12 +9,14 @@ use crate::formats::sysctl::{self, Winner};
 use crate::formats::unit;
 use crate::host::{NamedFile, SYSCTL_FOLDER, View, Viewed, all, borrowed, is_within};
 use crate::model::{Error, Location};
+use crate::playbook::to_text;
 
 pub static MODULE: Module = Module {
     spec: spec(
         "kafka_sysctl",
         &[
             optional("values", "A map of parameters to set."),
+            optional("defaults", "Parameters to set unless `values` names them, or their twin in bytes or as a ratio."),
             optional("floors", "A map of parameters to raise, and never lower. `values` beats it."),
         ],
     ),
@@ -46,7 +48,16 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     for (key, floor) in args.map("floors")? {
         goals.insert(sysctl::normalize_key(&key), Goal::AtLeast(number(&key, &floor)?));
     }
-    for (key, value) in args.map("values")? {
+    let values = args.map("values")?;
+    let is_zero = |key: &str| values.iter().any(|(other, value)| other == key && to_text(value).trim() == "0");
+    let mut defaults = args.map("defaults")?;
+    for named in args.keys("values")? {
+        let taken = [Some(named.as_str()), sysctl::partner(&named).filter(|_| !is_zero(&named))];
+        defaults.retain(|(key, _)| {
+            !taken.iter().flatten().any(|it| sysctl::normalize_key(it) == sysctl::normalize_key(key))
+        });
+    }
+    for (key, value) in defaults.into_iter().chain(values) {
         goals.insert(sysctl::normalize_key(&key), Goal::Exactly(kernel_text(&key, &value)?));
     }
     let mut results = Vec::new();

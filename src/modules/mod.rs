@@ -25,6 +25,7 @@ mod kafka_flags;
 mod kafka_jvm;
 mod kafka_limits;
 mod kafka_properties;
+mod kafka_required;
 mod kafka_roll;
 mod kafka_sysctl;
 mod kafka_unit;

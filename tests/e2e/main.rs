@@ -14,6 +14,7 @@ mod lab_itself;
 mod like_ansible;
 mod long_rolls;
 mod main_job;
+mod profiles;
 mod staging;
 mod support;
 mod turns;

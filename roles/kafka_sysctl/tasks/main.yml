@@ -1,6 +1,7 @@
 - name: Set kernel parameters
   kafka_sysctl:
-    values: "{{ kmend_chosen.sysctl | default({}) | combine(kmend_sysctl) }}"
+    values: "{{ kmend_sysctl }}"
+    defaults: "{{ kmend_chosen.sysctl | default({}) }}"
     floors: "{{ {'vm.max_map_count': map_count} if manages_map_count else {} }}"
   vars:
     manages_map_count: "{{ 'max_map_count' in kmend_chosen and 'vm.max_map_count' not in kmend_sysctl }}"
