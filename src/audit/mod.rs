@@ -1,5 +1,6 @@
 //! What `kmend audit` looks for. Rules are pure functions of gathered evidence; nothing here does I/O.
 
+pub mod client;
 mod finding;
 mod profile;
 
