@@ -41,6 +41,7 @@ const RETENTIONS: [(&[(&str, i128)], i128); 3] = [
 pub fn clients_notice(change: &PropertyChange) -> Option<String> {
     let to = change.to.as_deref().filter(|_| !change.is_shadowed)?;
     Some(match (change.key.as_str(), to.to_lowercase().as_str()) {
+        (MIN_ISR, "1") => "acks=all writes go on with one replica in sync, and are lost with it".into(),
         (MIN_ISR, _) => format!("acks=all writes fail while a partition has fewer than {to} replicas in sync"),
         ("default.replication.factor", _) => {
             format!("new topics get {to} replicas, and cannot be made with fewer brokers up")

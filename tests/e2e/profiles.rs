@@ -50,9 +50,10 @@ fn each_profile_plans_its_own_values_and_meets_its_guards() {
         &format!("--alter --entity-type brokers --entity-default --add-config {MIN_ISR}=2"),
     );
     lab.wait_until("the min ISR is 2", || cluster_min_isr(&lab).as_deref() == Some("2"));
+    let restartless = "{default.replication.factor: null, unclean.leader.election.enable: null}";
     let available =
-        "apply -t properties -e '{kmend_profile: availability, kmend_properties: {default.replication.factor: null}}'";
-    says(kmend(&lab, available).exited(5), "--allow less-durable");
+        format!("apply -t properties -e '{{kmend_profile: availability, kmend_properties: {restartless}}}'");
+    says(kmend(&lab, &available).exited(5), "--allow less-durable");
     assert_eq!(cluster_min_isr(&lab).as_deref(), Some("2"));
     kmend(&lab, &format!("{available} --allow less-durable")).succeeded();
     assert_eq!(cluster_min_isr(&lab).as_deref(), Some("1"));
