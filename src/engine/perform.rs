@@ -119,7 +119,7 @@ impl Stepper<'_> {
         let Some(Deed { call, mut outcome, .. }) = deed else { return Ok(result.map(|_| self.advance())?) };
         let done = result.map_err(|error| error.at(&call.task.location))?;
         outcome.fields.extend(done.fields);
-        outcome.failure = done.failure;
+        (outcome.failure, outcome.variables) = (done.failure, done.variables);
         // In a preview, a read-only command sees a host on which the earlier tasks have not run.
         let may_be_premature = self.plan.is_none() && self.run.staged.changes().next().is_some();
         match self.judge(&call, Answer::Known(outcome)) {

@@ -7,7 +7,7 @@ use super::review::{Review, concealed};
 use super::step::{Call, Stepper};
 use crate::host::{Halt, Memo, Node, Staged, Viewed};
 use crate::model::{Change, ChangeKind};
-use crate::modules::{Action, Restart, Verb};
+use crate::modules::{self, Action, Restart, Verb};
 
 impl Stepper<'_> {
     pub fn pretend_end(&mut self, review: &Review) -> Viewed<Option<Barrier>> {
@@ -78,9 +78,10 @@ impl Stepper<'_> {
         let will = if call.is_sure { "will" } else { "may" };
         let text = if call.is_secret { format!("{} (hidden by no_log)", call.task.name) } else { action.describe() };
         let mut answer = Answer::Unknown { changes: outcome.changed.then_some(true) };
+        outcome.variables.iter().for_each(|(name, value)| self.set_variable(name, value.clone()));
         match &action {
             Action::Wait(_) => self.findings.steps.push(format!("{will} {text}")),
-            Action::Command(_) if never_holds(&call.task.changed_when) => {
+            Action::Command(_) if never_holds(&call.task.changed_when) || modules::only_looks(call.task.module) => {
                 self.findings.steps.push(format!("{will} run: {text}"))
             }
             Action::Command(_) => {

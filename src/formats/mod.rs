@@ -3,6 +3,7 @@
 pub mod env_file;
 #[cfg(test)]
 pub mod fuzz;
+pub mod ini;
 pub mod jvm;
 pub mod limits;
 mod lines;

@@ -39,6 +39,7 @@ pub use cluster_state::{
 };
 pub use commit::Commit;
 pub use entry::{Attributes, Entry, Kind, Principal, file_name, is_within, join, parent};
+pub use facts::{CUSTOM_FACTS, Facts, facts_script, parse_facts};
 pub use files::{NamedFile, borrowed};
 pub use fleet::{Fleet, HostSetup};
 pub use journal::{Journal, JournalEntry, PastChange, PastRun, SavedEdit};

@@ -1,5 +1,6 @@
 //! The data that every layer shares.
 
+pub mod clock;
 mod error;
 mod event;
 mod outcome;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::uri::Expectation;
-use super::{Outcome, command_fields};
+use super::{Outcome, command_fields, setup};
 use crate::host::Node;
 use crate::ssh::Output;
 
@@ -35,6 +35,8 @@ pub enum Reading {
     /// From the last line that it prints, if it succeeds.
     Line(fn(&str) -> Outcome),
     Response(Expectation),
+    /// With the patterns of those to keep.
+    Facts(Vec<String>),
 }
 
 impl Command {
@@ -53,6 +55,7 @@ impl Command {
             Reading::Streams { strips_newlines } => streams(*strips_newlines),
             Reading::Line(_) if output.status != 0 => streams(true),
             Reading::Line(read) => read(String::from_utf8_lossy(&output.stdout).lines().last().unwrap_or_default()),
+            Reading::Facts(filter) => setup::gathered(&output.stdout, filter),
             Reading::Response(expectation) => expectation.judge(output),
         }
     }

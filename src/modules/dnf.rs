@@ -89,7 +89,7 @@ fn is_installed(view: &mut View, name: &str) -> Viewed<bool> {
 }
 
 /// rpm writes beside its database even to read it, unless it cannot. The mount is this one process's own.
-fn read_only(script: &str) -> String {
+pub fn read_only(script: &str) -> String {
     let mounted = r#"unshare --mount sh -c 'mount --bind -o ro "$1" "$1" && eval "$2"' sh "$k_db" "$k_query""#;
     let choice = format!(r#"if [ -w "$k_db" ]; then {mounted}; else eval "$k_query"; fi"#);
     format!("(k_query={} k_db=$(rpm -E %_dbpath); {choice})", quote(script))

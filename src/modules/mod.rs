@@ -32,11 +32,13 @@ mod kafka_unit;
 mod lineinfile;
 mod lines;
 mod package;
+mod package_facts;
 mod pam_limits;
 mod pause;
 mod replace;
 mod service_facts;
 mod set_fact;
+mod setup;
 mod slurp;
 mod stat;
 mod sysctl;
@@ -84,6 +86,7 @@ static MODULES: &[&Module] = &[
     &kafka_sysctl::MODULE,
     &lineinfile::MODULE,
     &package::MODULE,
+    &package_facts::MODULE,
     &pam_limits::MODULE,
     &pause::MODULE,
     &command::RAW,
@@ -91,6 +94,7 @@ static MODULES: &[&Module] = &[
     &systemd::SERVICE,
     &service_facts::MODULE,
     &set_fact::MODULE,
+    &setup::MODULE,
     &command::SHELL,
     &slurp::MODULE,
     &stat::MODULE,
@@ -125,8 +129,10 @@ pub fn only_looks(spec: &ModuleSpec) -> bool {
         &fail::MODULE,
         &find::MODULE,
         &kafka_facts::MODULE,
+        &package_facts::MODULE,
         &service_facts::MODULE,
         &set_fact::MODULE,
+        &setup::MODULE,
         &slurp::MODULE,
         &stat::MODULE,
     ]
@@ -136,7 +142,12 @@ pub fn only_looks(spec: &ModuleSpec) -> bool {
 
 /// The variable that a module sets, other than those that its arguments name.
 pub fn variable_of(spec: &ModuleSpec) -> Option<&'static str> {
-    let setters = [(&kafka_facts::MODULE, kafka_facts::VARIABLE), (&service_facts::MODULE, Learned::SERVICES)];
+    let setters = [
+        (&kafka_facts::MODULE, kafka_facts::VARIABLE),
+        (&package_facts::MODULE, Learned::PACKAGES),
+        (&service_facts::MODULE, Learned::SERVICES),
+        (&setup::MODULE, Learned::FACTS),
+    ];
     setters.iter().find(|(module, _)| module.spec.name == spec.name).map(|(_, variable)| *variable)
 }
 

@@ -4,6 +4,7 @@ use super::attributes::{BACKUP, GROUP, MODE, OWNER};
 use super::copy::{DEST, FORCE, place};
 use super::{Args, Module, Outcome, required, spec};
 use crate::host::{View, Viewed};
+use crate::playbook::Var;
 
 pub static MODULE: Module = Module {
     spec: spec(
@@ -24,7 +25,9 @@ pub static MODULE: Module = Module {
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     place(args, view, |_| {
-        let source = args.task.read_file("templates", &args.required("src")?)?;
-        Ok(args.scope.render_file(&source)?.into())
+        let src = args.required("src")?;
+        let source = args.task.read_file("templates", &src)?;
+        let scope = args.scope.with("template_destpath", Var::Final(args.required("dest")?.into()));
+        Ok(scope.for_template(&src, &source).render_file(&source)?.into())
     })
 }

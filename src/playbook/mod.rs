@@ -1,6 +1,7 @@
 //! Ansible's files and language: inventories, plays, roles, variables and templates. See `docs/playbooks.md`.
 
 mod config;
+mod facts;
 mod files;
 #[cfg(test)]
 pub mod fuzz;

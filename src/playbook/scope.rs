@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use minijinja::Value;
 
-use super::files::SourceFile;
+use super::files::{Place, SourceFile};
 use super::jinja::{self, Context, Dialect};
 use super::play::{Loop, LoopKind};
 use super::python::{is_list, is_map, spread, type_name};
@@ -122,6 +122,16 @@ impl Scope {
                 }
             }
         }
+    }
+
+    /// Adds the variables that tell a template about itself.
+    pub fn for_template(&self, src: &str, file: &SourceFile) -> Scope {
+        let about = [
+            ("template_path", src.to_owned()),
+            ("template_fullpath", Place::Disk((*file.name).into()).absolute_name()),
+            ("template_host", gethostname::gethostname().to_string_lossy().into_owned()),
+        ];
+        about.into_iter().fold(self.clone(), |scope, (name, text)| scope.with(name, Var::Final(text.into())))
     }
 
     /// Renders a file as the `template` module does.

@@ -3,25 +3,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use minijinja::Value;
+use minijinja::{Value, context};
 
 use super::config::Config;
+use super::facts::Facts;
 use super::files::{Place, SourceFile};
 use super::inventory::Inventory;
 use super::merge::{Overlay, strongest};
 use super::play::{Play, PlayContext, Playbook, Task, TaskContext};
-use super::python::pairs;
 use super::scope::Scope;
 use super::template::{Var, Vars};
 use crate::model::{Error, Result};
-
-/// The facts that are unknown, and not undefined, before a host's facts are read.
-const FACT_NAMES: &str = "all_ipv4_addresses all_ipv6_addresses architecture date_time default_ipv4 default_ipv6 \
-    devices distribution distribution_major_version distribution_release distribution_version domain env fqdn hostname \
-    interfaces kernel kernel_version local lsb lvm machine machine_id memfree_mb memory_mb memtotal_mb mounts nodename \
-    os_family pkg_mgr processor processor_cores processor_count processor_nproc processor_threads_per_core \
-    processor_vcpus selinux service_mgr swapfree_mb swaptotal_mb system uptime_seconds user_dir user_gid user_id \
-    user_shell user_uid virtualization_role virtualization_type";
 
 /// Listed for suggestions and for `hostvars[host]`; `Layers::magic` has the values.
 const HOST_MAGIC: [&str; 4] = ["inventory_hostname", "inventory_hostname_short", "group_names", "groups"];
@@ -56,64 +48,24 @@ pub struct Learned {
     vars: Arc<Vars>,
 }
 
-#[derive(Clone, Debug, Default)]
-enum Facts {
-    #[default]
-    NotGathered,
-    Unread,
-    Read(Value),
-}
-
 impl Learned {
     /// Takes a map whose keys lack the `ansible_` prefix, or None while the facts are not read yet.
     pub fn set_facts(&mut self, facts: Option<Value>) {
-        self.facts = facts.map_or(Facts::Unread, Facts::Read);
+        self.set(Self::FACTS, facts.map_or(Var::Unknown, Var::Final));
     }
 
     /// For `set_fact` and `register`.
     pub fn set(&mut self, name: &str, value: Var) {
-        Arc::make_mut(&mut self.vars).insert(name.to_owned(), value);
+        match name.strip_prefix("ansible_facts.") {
+            Some(fact) => self.facts.set(fact, value),
+            None => drop(Arc::make_mut(&mut self.vars).insert(name.to_owned(), value)),
+        }
     }
 
-    /// The variable in which `service_facts` leaves its fact. No playbook can name it.
+    /// The variables through which modules set facts. No playbook can name them.
+    pub const FACTS: &str = "ansible_facts.*";
     pub const SERVICES: &str = "ansible_facts.services";
-
-    fn fact(&self, name: &str) -> Option<Var> {
-        match (name, self.vars.get(Self::SERVICES), self.gathered_fact(name)) {
-            ("services", services, _) => services.cloned(),
-            ("ansible_facts", Some(Var::Final(services)), Some(Var::Final(facts))) => {
-                let all = pairs(&facts).chain([("services".into(), services.clone())]);
-                Some(Var::Final(Value::from_pairs(all)))
-            }
-            ("ansible_facts", Some(Var::Unknown), _) => Some(Var::Unknown),
-            (.., gathered) => gathered,
-        }
-    }
-
-    fn gathered_fact(&self, name: &str) -> Option<Var> {
-        let fact = name.strip_prefix("ansible_")?;
-        match (&self.facts, fact) {
-            (Facts::Read(facts), "facts") => Some(Var::Final(facts.clone())),
-            (Facts::Unread, "facts") => Some(Var::Unknown),
-            (Facts::NotGathered, "facts") => Some(Var::Final(Value::from_pairs::<_, Value, Value>([]))),
-            (Facts::Read(facts), _) if !steers_the_connection(fact) => {
-                facts.get_attr(fact).ok().filter(|value| !value.is_undefined()).map(Var::Final)
-            }
-            _ => None,
-        }
-    }
-
-    fn awaits_fact(&self, name: &str) -> bool {
-        matches!(self.facts, Facts::Unread)
-            && name.strip_prefix("ansible_").is_some_and(|fact| FACT_NAMES.split(' ').any(|known| known == fact))
-    }
-}
-
-/// A host must not choose where, or as whom, kmend logs in.
-fn steers_the_connection(fact: &str) -> bool {
-    ["host", "port", "user", "password", "connection", "private_key_file", "timeout"].contains(&fact)
-        || ["become", "sudo"].iter().any(|prefix| fact.starts_with(prefix))
-        || (fact.starts_with("ssh_") && !fact.ends_with("_public"))
+    pub const PACKAGES: &str = "ansible_facts.packages";
 }
 
 #[derive(Default)]
@@ -143,6 +95,7 @@ impl Variables {
             variables: self.clone(),
             host: request.host.and_then(|host| self.inventory.hosts.get_index_of(host)),
             play: request.play.map(|play| play.context.clone()),
+            play_name: request.play.map(|play| play.name.as_str().into()),
             task: request.task.map(|task| task.context.clone()),
             learned: request.learned,
             fleet: request.fleet,
@@ -190,6 +143,7 @@ pub(super) struct Layers {
     variables: Arc<Variables>,
     host: Option<usize>,
     play: Option<Arc<PlayContext>>,
+    play_name: Option<Value>,
     task: Option<Arc<TaskContext>>,
     learned: Learned,
     fleet: Arc<HashMap<String, Learned>>,
@@ -202,7 +156,7 @@ impl Layers {
             return Ok(Some(Var::Final(value)));
         }
         let get = |vars: &Vars| vars.get(name).cloned();
-        let fact = std::iter::once_with(|| self.learned.fact(name)).flatten();
+        let fact = std::iter::once_with(|| self.learned.facts.variable(name)).flatten();
         if let Some(var) =
             strongest(self.above_facts().filter_map(get).chain(fact).chain(self.below_facts()?.filter_map(get)))
         {
@@ -212,9 +166,22 @@ impl Layers {
             "ansible_managed" => Some(Var::Final(ansible_managed()?.into())),
             // A preview must take the same path as the apply that follows it.
             "ansible_check_mode" => Some(Var::Final(false.into())),
-            "ansible_host" => self.find("ansible_ssh_host")?.or(self.host_name().map(|name| Var::Final(name.into()))),
-            _ => self.learned.awaits_fact(name).then_some(Var::Unknown),
+            "ansible_host" => self.address()?,
+            "ansible_ssh_host" if self.task.is_some() => self.address()?,
+            "ansible_diff_mode" => Some(Var::Final(true.into())),
+            "ansible_verbosity" => Some(Var::Final(0.into())),
+            _ => self.learned.facts.awaits(name).then_some(Var::Unknown),
         })
+    }
+
+    /// Under either of its names.
+    fn address(&self) -> Result<Option<Var>> {
+        let named = ["ansible_host", "ansible_ssh_host"].into_iter().find(|name| self.sets(name));
+        named.map_or(Ok(self.host_name().map(|name| Var::Final(name.into()))), |name| self.find(name))
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.learned.facts
     }
 
     /// Strongest first.
@@ -271,10 +238,18 @@ impl Layers {
                 names.sort_unstable();
                 names.into_iter().collect()
             }
-            "ansible_play_hosts" | "ansible_play_hosts_all" => self.play_hosts.iter().collect(),
+            "ansible_play_hosts" | "ansible_play_hosts_all" | "ansible_play_batch" | "play_hosts" => {
+                self.play_hosts.iter().collect()
+            }
+            "ansible_play_name" => self.play_name.clone()?,
+            "ansible_version" => {
+                context! { string => "2.19.0", full => "2.19.0", major => 2, minor => 19, revision => 0 }
+            }
+            "ansible_inventory_sources" => inventory.sources.iter().collect(),
+            "inventory_file" => inventory.hosts[self.host?].file.as_deref()?.into(),
             "playbook_dir" => self.playbook_folder()?.absolute_name().into(),
             "inventory_dir" => inventory.folders.get(inventory.hosts[self.host?].folder?)?.absolute_name().into(),
-            "role_name" => role()?.0.as_str().into(),
+            "role_name" | "ansible_role_name" => role()?.0.as_str().into(),
             "role_path" => role()?.1.absolute_name().into(),
             _ => return None,
         })
@@ -288,11 +263,7 @@ impl Layers {
     pub fn names(&self) -> Vec<String> {
         let layers = self.above_facts().chain(self.below_facts().into_iter().flatten());
         let mut names: Vec<String> = layers.flat_map(Vars::keys).cloned().chain(HOST_MAGIC.map(Into::into)).collect();
-        if let Facts::Read(facts) = &self.learned.facts {
-            let prefixed = pairs(facts).map(|(fact, _)| format!("ansible_{fact}"));
-            names.extend(prefixed.filter(|name| self.learned.fact(name).is_some()));
-        }
-        names.push("ansible_facts".to_owned());
+        names.extend(self.learned.facts.variable_names());
         names.sort_unstable();
         names.dedup();
         names

@@ -9,6 +9,7 @@ mod tree;
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -33,6 +34,8 @@ pub struct Inventory {
     pub(super) groups: IndexMap<String, Group>,
     /// Where `group_vars` and `host_vars` may be.
     pub(super) folders: Vec<Place>,
+    /// As given, with paths made absolute.
+    pub(super) sources: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +43,8 @@ pub(super) struct Host {
     pub vars: Vars,
     /// The index in `folders` of the source that first named it.
     pub folder: Option<usize>,
+    /// The file that first named it.
+    pub file: Option<Arc<str>>,
     groups: BTreeSet<usize>,
 }
 
@@ -56,13 +61,14 @@ impl Inventory {
     /// Each source is an INI or YAML file, a script, a folder of them, or host names with commas.
     pub fn load(sources: &[String]) -> Result<Self> {
         let groups = ["all", "ungrouped"].map(|name| (name.to_owned(), Group::default())).into();
-        let mut inventory = Self { hosts: IndexMap::new(), groups, folders: Vec::new() };
+        let mut inventory = Self { hosts: IndexMap::new(), groups, folders: Vec::new(), sources: Vec::new() };
         for source in sources {
             if source.contains(',') && !Path::new(source).exists() {
                 let location = Location { file: "--inventory".into(), line: 0 };
                 for name in source.split(',').map(str::trim).filter(|name| !name.is_empty()) {
                     inventory.add_hosts(name, ALL, &Vars::new(), &location)?;
                 }
+                inventory.sources.push(source.clone());
                 continue;
             }
             let (place, known_hosts) = (Place::Disk(source.into()), inventory.hosts.len());
@@ -70,6 +76,7 @@ impl Inventory {
             for host in inventory.hosts.values_mut().skip(known_hosts) {
                 host.folder = Some(inventory.folders.len());
             }
+            inventory.sources.push(place.absolute_name());
             inventory.folders.push(if place.is_folder() { place } else { place.parent() });
         }
         inventory.complete()?;
@@ -90,6 +97,13 @@ impl Inventory {
             return (names.iter().filter(|name| !is_skipped(name)))
                 .try_for_each(|name| self.read(&place.join(name), depth + 1));
         }
+        let (known_hosts, name) = (self.hosts.len(), Arc::<str>::from(place.absolute_name()));
+        self.read_file(place)?;
+        self.hosts.values_mut().skip(known_hosts).for_each(|host| host.file = Some(name.clone()));
+        Ok(())
+    }
+
+    fn read_file(&mut self, place: &Place) -> Result<()> {
         let file = place.read(MAX_TEXT_BYTES)?;
         // Some file systems call every file executable.
         let is_program = file.bytes.starts_with(b"#!") || file.bytes.contains(&0);

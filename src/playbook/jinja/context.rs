@@ -88,9 +88,11 @@ impl Context {
         match name {
             "omit" => return Some(Value::from_object(Omit)),
             "hostvars" => return Some(Value::from_object(AllHosts(self.clone()))),
+            "vars" if !self.scope.layers.sets(name) => return Some(Value::from_object(OneHost(self.clone()))),
             _ => {}
         }
         Some(match self.scope.find(name).transpose()? {
+            Ok(Var::Unknown) if name == "ansible_facts" => Value::from_object(SomeFacts(self.clone())),
             Ok(Var::Final(value)) => value,
             Ok(Var::Lazy(template)) if self.depth >= MAX_VARIABLE_DEPTH => self.abort(template.error(format!(
                 "`{name}` is defined by itself, or through more than {MAX_VARIABLE_DEPTH} other variables"
@@ -199,7 +201,25 @@ impl Object for AllHosts {
     }
 }
 
-/// `hostvars[host]`.
+/// `ansible_facts`, while only an apply will know them all.
+#[derive(Debug)]
+struct SomeFacts(Context);
+
+impl Object for SomeFacts {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        Some(match self.0.scope.layers.facts().part(key.as_str()?)? {
+            Var::Final(value) => value,
+            _ => self.0.abort(RenderError::Unknown),
+        })
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        self.0.abort(RenderError::Unknown);
+        Enumerator::Empty
+    }
+}
+
+/// `hostvars[host]`, and `vars`.
 #[derive(Debug)]
 struct OneHost(Context);
 

@@ -42,7 +42,9 @@ fn lookup(context: &Context, plugin: &str, arguments: &[Value], as_list: bool) -
                 for (name, value) in template_vars.iter().flat_map(pairs) {
                     inner.scope = inner.scope.with(&text(&name)?, Var::Final(value));
                 }
-                inner.print_file(&context.scope.layers.read_file("templates", &term).map_err(raise)?).map(Value::from)
+                let file = context.scope.layers.read_file("templates", &term).map_err(raise)?;
+                inner.scope = inner.scope.for_template(&term, &file);
+                inner.print_file(&file).map(Value::from)
             }
             _ if term == "DEFAULT_HASH_BEHAVIOUR" => {
                 Ok(if Config::current().merges_maps { "merge" } else { "replace" }.into())

@@ -137,6 +137,18 @@ fn an_unknown_value_cannot_be_hidden() {
 }
 
 #[test]
+fn facts_that_no_step_changes_stay_known_after_an_unknown_setup() {
+    let mut learned = Learned::default();
+    learned.set_facts(Some(Value::from_pairs([("os_family", "Debian"), ("local", "old")])));
+    learned.set(Learned::FACTS, Var::Unknown);
+    let scope = scope_with(Vars::new(), learned);
+    assert_eq!(print(&scope, "{{ ansible_os_family }} {{ ansible_facts.os_family }}"), "Debian Debian");
+    for expression in ["ansible_local", "ansible_facts.ansible_local", "ansible_facts | length", "ansible_facts.eth0"] {
+        assert_eq!(scope.evaluate(expression), Err(RenderError::Unknown), "{expression}");
+    }
+}
+
+#[test]
 fn text_from_a_host_stays_text() {
     let mut learned = Learned::default();
     learned.set("said", Var::Final("{{ 1 + 1 }}".into()));
