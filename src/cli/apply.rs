@@ -1,6 +1,7 @@
 //! `kmend apply`
 
 use super::common::{Hosts, Session, Tasks, WaveHooks};
+use super::watch::WatchFlags;
 use super::{Ending, plan};
 use crate::engine::{Engine, Options};
 use crate::model::Applied;
@@ -24,17 +25,19 @@ pub struct Arguments {
     #[command(flatten)]
     hooks: WaveHooks,
     #[command(flatten)]
+    watch: WatchFlags,
+    #[command(flatten)]
     hosts: Hosts,
 }
 
 pub async fn run(arguments: Arguments) -> Ending {
-    let Arguments { tasks, yes, check, hooks: WaveHooks { before, after }, hosts } = arguments;
+    let Arguments { tasks, yes, check, hooks: WaveHooks { before, after }, watch, hosts } = arguments;
     if check {
         return plan::run(plan::Arguments { tasks, hosts }).await;
     }
     let (playbook, options) = tasks.load(&hosts)?;
-    let (site, session) =
-        hosts.open(Some(playbook), Options { hooks: Hooks { before, after, ..Hooks::default() }, ..options })?;
+    let options = Options { hooks: Hooks { before, after, ..Hooks::default() }, ..options };
+    let (site, session) = watch.for_command("apply")?.open(hosts, playbook, options)?;
     review_and_apply(Engine::new(site)?, &session, yes).await
 }
 
@@ -45,9 +48,12 @@ pub async fn review_and_apply(mut engine: Engine, session: &Session, yes: bool) 
         session.report().applied(Some(&plan), &Applied::default(), String::new);
         return Ok(plan.obstacle());
     }
+    session.watch.admit(&plan)?;
     session.approve(yes, "Apply this plan?")?;
     session.catch_interrupts();
+    session.watch.began(&plan).await;
     let applied = Box::pin(engine.apply(&plan)).await;
+    session.watch.ended(&applied).await;
     session.report().applied(Some(&plan), &applied, || summary(&applied));
     Ok(applied.errors.first().map(|error| error.failure))
 }

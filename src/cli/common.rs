@@ -9,6 +9,7 @@ use clap::Args;
 use super::init;
 use super::setup::Setup;
 use super::terminal::Terminal;
+use super::watch::Watch;
 use crate::engine::{Options, Site};
 use crate::model::{Error, Result};
 use crate::modules;
@@ -60,7 +61,7 @@ pub struct Hosts {
 #[derive(Args)]
 pub struct Tasks {
     /// The playbook [default: without -i, the one that `init` wrote here; else the built-in one, which tunes limits, kernel, JVM and properties]
-    playbook: Option<PathBuf>,
+    pub playbook: Option<PathBuf>,
     /// Run only the tasks with these tags
     #[arg(short, long, value_delimiter = ',')]
     tags: Vec<String>,
@@ -104,6 +105,7 @@ pub struct Session {
     pub progress: Progress,
     pub terminal: Option<Terminal>,
     pub interrupt: Interrupt,
+    pub watch: Watch,
     report: Report,
 }
 
@@ -147,6 +149,10 @@ impl Drop for Session {
 }
 
 impl Hosts {
+    pub fn report(&self) -> Report {
+        Report(self.format)
+    }
+
     pub fn open(self, playbook: Option<Playbook>, options: Options) -> Result<(Site, Session)> {
         let config = self.setup.config()?;
         let progress = Progress::new(self.verbose > 0);
@@ -169,7 +175,8 @@ impl Hosts {
             prompt: terminal.clone().map(|terminal| Arc::new(terminal) as Arc<dyn Prompt>),
             ..options
         };
-        let session = Session { terminal, interrupt: Interrupt::default(), report: Report(self.format), progress };
+        let (interrupt, watch) = Default::default();
+        let session = Session { terminal, interrupt, watch, report: Report(self.format), progress };
         Ok((Site::open(options, playbook, session.progress.events(), session.interrupt.clone())?, session))
     }
 }

@@ -3,6 +3,8 @@
 mod apply;
 mod common;
 mod doc;
+mod drift;
+mod drift_units;
 mod elect;
 mod hold;
 mod init;
@@ -11,6 +13,7 @@ mod roll;
 mod setup;
 mod status;
 mod terminal;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -22,6 +25,7 @@ const EXIT_CODES: &str = "Exit codes:
   0  done; `plan` exits 0 with or without changes
   1  a task or a restart failed
   2  bad usage or input; no host was changed
+  3  `drift` or `audit` found something that is still there
   4  a host was unreachable, or its key or the login was refused
   5  a guard, the gate or the lock said no";
 
@@ -47,6 +51,8 @@ enum Command {
     Elect(elect::Arguments),
     /// Show each node's role, rack, version, health, leaders and pending restart
     Status(status::Arguments),
+    /// For a timer: report what differs from the playbook, and with --fix correct it
+    Drift(drift::Arguments),
     /// Keep every kmend run, from any laptop, off a host or the cluster
     Hold(hold::Arguments),
     /// Lift a hold
@@ -68,6 +74,7 @@ pub fn main() -> ExitCode {
             Command::Roll(arguments) => roll::run(arguments).await,
             Command::Elect(arguments) => elect::run(arguments).await,
             Command::Status(arguments) => status::run(arguments).await,
+            Command::Drift(arguments) => Box::pin(drift::run(arguments)).await,
             Command::Hold(arguments) => hold::hold(arguments).await,
             Command::Release(arguments) => hold::release(arguments).await,
             Command::Doc(arguments) => doc::run(arguments),

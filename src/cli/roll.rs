@@ -3,6 +3,7 @@
 use super::Ending;
 use super::apply::review_and_apply;
 use super::common::{Hosts, WaveHooks};
+use super::watch::WatchFlags;
 use crate::engine::{Engine, Options};
 use crate::host::Maintenance;
 use crate::modules;
@@ -33,14 +34,17 @@ pub struct Arguments {
     #[command(flatten)]
     hooks: WaveHooks,
     #[command(flatten)]
+    watch: WatchFlags,
+    #[command(flatten)]
     hosts: Hosts,
 }
 
 pub async fn run(arguments: Arguments) -> Ending {
-    let Arguments { all, exec, reboot, yes, allow, hooks: WaveHooks { before, after }, hosts } = arguments;
+    let Arguments { all, exec, reboot, yes, allow, hooks: WaveHooks { before, after }, watch, hosts } = arguments;
     let playbook = Playbook::built_in("roll.yml", &modules::specs(), &TagFilter::default())?;
-    let hooks = Hooks { before, after, maintenance: Maintenance { command: exec, reboot } };
-    let (site, session) = hosts.open(Some(playbook), Options { allow, hooks, ..Options::default() })?;
+    let hooks = Hooks { before, after, maintenance: Maintenance { command: exec, reboot }, ..Hooks::default() };
+    let options = Options { allow, hooks, ..Options::default() };
+    let (site, session) = watch.for_command("roll")?.open(hosts, playbook, options)?;
     let mut engine = Engine::new(site)?;
     if all {
         engine.roll_all().await;

@@ -1,6 +1,7 @@
 //! Asks the person at the terminal.
 
 use std::io::IsTerminal;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::Term;
 
@@ -8,12 +9,20 @@ use crate::model::Secret;
 use crate::report::{Progress, plain};
 use crate::ssh::Prompt;
 
+static MAY_ASK: AtomicBool = AtomicBool::new(true);
+
 #[derive(Clone)]
 pub struct Terminal(Progress);
 
 impl Terminal {
     pub fn open(progress: &Progress) -> Option<Self> {
-        (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then(|| Self(progress.clone()))
+        let is_there = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        (is_there && MAY_ASK.load(Ordering::Relaxed)).then(|| Self(progress.clone()))
+    }
+
+    /// From now on kmend acts as it would under a timer.
+    pub fn forbid() {
+        MAY_ASK.store(false, Ordering::Relaxed);
     }
 }
 

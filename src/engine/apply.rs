@@ -25,12 +25,12 @@ impl Engine {
     }
 
     /// Applies the plan that the last preview made.
-    pub async fn apply(mut self, plan: &Plan) -> Applied {
+    pub async fn apply(&mut self, plan: &Plan) -> Applied {
         if let Err(error) = self.apply_plays(plan).await {
             let failures = self.runs.iter().filter_map(|run| run.failure.clone()).filter(|other| *other != error);
             self.site.roller.applied.errors = std::iter::once(error.clone()).chain(failures).collect();
         }
-        let mut applied = self.site.roller.applied;
+        let mut applied = std::mem::take(&mut self.site.roller.applied);
         // Bad input is reported as such only while no host has changed.
         for error in
             applied.errors.iter_mut().filter(|error| error.failure == Failure::Input && !applied.changed.is_empty())

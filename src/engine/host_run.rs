@@ -75,6 +75,7 @@ pub struct Findings {
     pub unfinished: Vec<Node>,
     pub has_job_at_work: bool,
     pub holds: Vec<Hold>,
+    pub trace: super::drift::Trace,
     pub admin: Identity,
 }
 

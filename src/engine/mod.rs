@@ -5,6 +5,7 @@ mod barrier;
 mod binding;
 mod cluster_commands;
 mod diff;
+mod drift;
 mod driver;
 mod host_run;
 mod init;
@@ -20,5 +21,6 @@ mod stamp;
 mod status;
 mod step;
 
+pub use drift::MostHosts;
 pub use driver::Engine;
 pub use site::{Options, Site};

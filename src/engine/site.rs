@@ -51,6 +51,7 @@ pub struct Site {
     pub(super) play_hosts: Vec<Vec<String>>,
     /// What `kmend_hosts` selects, before `--limit`.
     pub(super) kafka_hosts: Vec<String>,
+    pub(super) drift: Option<super::drift::Pass>,
     limit: Option<HashSet<String>>,
 }
 
@@ -146,6 +147,7 @@ impl Site {
             playbook,
             play_hosts,
             kafka_hosts,
+            drift: None,
             limit,
         };
         site.stamp_run(None);

@@ -49,6 +49,9 @@ pub struct Call {
 impl Stepper<'_> {
     /// Moves on, or stops short at a barrier, which leaves the host as it was.
     pub fn step(&mut self) -> Viewed<Option<Barrier>> {
+        if self.passes_over() {
+            return Ok(None);
+        }
         match self.context.program.instructions[self.run.at].clone() {
             Instruction::GatherFacts => self.gather_facts().map(|()| None),
             Instruction::Task(task) => self.task(&task, true),
@@ -274,6 +277,9 @@ impl Stepper<'_> {
 
     /// Takes in what a module returned.
     fn take(&mut self, call: Call, mut outcome: Outcome, mut effects: Effects) -> Viewed<Option<Barrier>> {
+        if self.restrain(&call, &mut outcome, &mut effects) {
+            return self.judge(&call, Answer::Unknown { changes: None });
+        }
         outcome.changed |= effects.edits.changes().any(|(target, _)| *target != Target::SystemdReload);
         for (target, edit) in effects.edits.edits_mut() {
             let is_vaulted = edit.after.entry().and_then(|it| it.content.as_deref()).is_some_and(vaulted::is_file);

@@ -12,6 +12,6 @@ mod snapshot;
 mod zookeeper;
 
 pub use client::Client;
-pub use security::{Security, certificate_expiry};
+pub use security::{Security, certificate_expiry, tls_provider};
 pub use snapshot::{Broker, Config, LogDir, Metadata, Partition, Permissions, Quorum, Replica, Resource, Source, Type};
 pub use zookeeper::{ZooKeeperMode, zookeeper_mode};

@@ -12,6 +12,8 @@ pub enum Failure {
     Task = 1,
     /// Bad usage or input; no host was changed.
     Input = 2,
+    /// `drift` or `audit` found something that is still there.
+    Found = 3,
     /// A host was unreachable, or its key or the login was refused.
     Unreachable = 4,
     /// A guard, the gate or the lock said no.

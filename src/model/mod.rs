@@ -1,6 +1,7 @@
 //! The data that every layer shares.
 
 pub mod clock;
+mod drift;
 mod error;
 mod event;
 mod outcome;
@@ -8,6 +9,7 @@ mod plan;
 mod secret;
 mod words;
 
+pub use drift::{DRIFT_VERSION, Difference, Drift, DriftKind, FIGHT, HostDrift, HostState, Left, Unchecked, Why};
 pub use error::{Error, Failure, Location, Result, nearest};
 pub use event::{Event, Events};
 pub use outcome::{Applied, NodeStatus, STATUS_VERSION, Status};

@@ -1,18 +1,27 @@
 //! Events and results as text, JSON, Markdown or HTML. The only layer that prints.
 
+mod drift;
 mod init;
 pub mod markup;
+mod metrics;
+mod news;
 mod plan;
 mod progress;
 mod results;
+mod units;
+mod webhook;
 
 use std::io::Write;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ValueEnum};
 use markup::Markup;
+pub use metrics::Metrics;
+pub use news::News;
 pub use progress::Progress;
 use serde::Serialize;
+pub use units::Invocation;
+pub use webhook::Webhook;
 
 use crate::formats::{secrets, vaulted};
 use crate::model::{Applied, Error, PLAN_VERSION, Plan, Status};

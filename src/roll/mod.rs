@@ -14,6 +14,7 @@ mod roller;
 mod simulation;
 mod watch;
 mod waves;
+mod window;
 
 pub use dynamic::{DynamicChanges, validate};
 pub use elect::misplaced;
@@ -22,3 +23,4 @@ pub use patience::Interrupt;
 pub use restart::Subject;
 pub use roller::{Hooks, Roller, Settings};
 pub use waves::{Turn, forecast, next_wave};
+pub use window::{Window, Windows};

@@ -10,6 +10,7 @@ use super::patience::{Interrupt, Patience};
 use super::proof::{PartitionSet, behind};
 use super::watch::{is_alive, work_done};
 use super::waves::{Turn, next_wave};
+use super::window::Windows;
 use crate::guards::Waivers;
 use crate::host::{Cluster, Fleet, Maintenance, Node, RunStamp, Snapshot, partition_name};
 use crate::model::{Applied, Error, Events, Failure, Result, some_of};
@@ -26,12 +27,13 @@ pub struct Settings {
     pub rejoin_timeout: Duration,
 }
 
-/// What the admin has run around and during each wave.
+/// What the admin has run around and during each wave, and when one may begin.
 #[derive(Clone, Debug, Default)]
 pub struct Hooks {
     pub before: Option<String>,
     pub after: Option<String>,
     pub maintenance: Maintenance,
+    pub windows: Windows,
 }
 
 pub struct Roller {
@@ -67,8 +69,11 @@ impl Roller {
     ) -> Result<Vec<Turn>> {
         self.interrupt.check()?;
         let candidates = waiting.iter().flat_map(|turn| turn.nodes.iter().copied()).collect();
-        let decide = |snapshot: &Snapshot| next_wave(snapshot, waiting, most, &settings.waivers);
-        let wave = self.wait_at_gate(cluster, &candidates, &[], settings, decide).await?;
+        let decide = |snapshot: &Snapshot| match self.hooks.windows.check() {
+            Ok(()) => next_wave(snapshot, waiting, most, &settings.waivers).map(Ok),
+            Err(closed) => Ok(Err(closed)),
+        };
+        let wave = self.wait_at_gate(cluster, &candidates, &[], settings, decide).await??;
         self.obey_holds(cluster, wave.iter().map(|turn| turn.host.as_str())).await?;
         Ok(wave)
     }

@@ -5,6 +5,7 @@ pub mod lab;
 
 mod around;
 mod clusters;
+mod drift;
 mod facts;
 mod failures;
 mod gate;

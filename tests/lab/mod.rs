@@ -5,6 +5,7 @@ mod downtimes;
 mod files;
 mod programs;
 mod run;
+mod webhook;
 mod witness;
 
 pub use builder::Builder;
@@ -12,6 +13,7 @@ pub use downtimes::{Downtime, Downtimes};
 pub use files::FileDigest;
 pub use programs::extra_programs;
 pub use run::Run;
+pub use webhook::{Webhook, check_metrics};
 pub use witness::{Partition, Produced, Producer, Setting, Witness};
 
 use std::ffi::OsStr;

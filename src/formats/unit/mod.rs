@@ -4,7 +4,7 @@ mod values;
 
 use std::ops::Range;
 
-pub use values::{environment, parse_limit, parse_timespan, words};
+pub use values::{environment, parse_limit, parse_timespan, quote, words};
 
 use super::lines::{self, Joined};
 

@@ -37,7 +37,8 @@ pub(super) fn variables(value: &[u8]) -> Vec<Variable> {
     split(value).take_while(|word| !word.has_unknown_escape).filter_map(variable).collect()
 }
 
-pub(super) fn quote(word: &str) -> String {
+/// As one word of a command line or of `Environment=`. A `$` is left to the caller.
+pub fn quote(word: &str) -> String {
     let mut quoted = String::from('"');
     for c in word.chars() {
         match c {

@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use sasl::Login;
 pub use stores::certificate_expiry;
 use tls::Tls;
+pub use tls::provider as tls_provider;
 
 use crate::model::{Error, Result};
 

@@ -61,7 +61,7 @@ impl Tls {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the library that SSH already uses")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 

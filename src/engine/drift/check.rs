@@ -1,0 +1,275 @@
+//! Finds a fleet's drift, and decides what a correction may do about each piece.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use jiff::Timestamp;
+
+use super::decide::{Case, Decision};
+use super::kafka::{Examiner, Running};
+use super::trace::{Act, Leash, Pass, Traced, name_of};
+use crate::engine::Engine;
+use crate::engine::diff::{change_of, target_name};
+use crate::host::{Halt, Node, Staged, State, Target, Viewed};
+use crate::model::{
+    DRIFT_VERSION, Difference, Drift, DriftKind, Error, FIGHT, Failure, HostDrift, HostState, Left, Result, Unchecked,
+    Why,
+};
+use crate::modules::{self, Verb};
+
+pub struct Checked {
+    pub drift: Drift,
+    /// For each host, in the engine's order.
+    pub leashes: Vec<Leash>,
+    /// The edits that the check saw, which are all that a correction may make.
+    pub staged: Vec<Staged>,
+    pub electable: Vec<Node>,
+    /// Whether a correction would do anything beyond an election.
+    pub has_work: bool,
+}
+
+/// What the fleet as a whole rules out.
+struct Limits<'a> {
+    no_restart: Option<Left>,
+    unchecked: Option<Left>,
+    rolled_back: BTreeMap<Target, Left>,
+    /// The names of those that the plan has.
+    cluster_changes: HashSet<&'a str>,
+}
+
+impl Engine {
+    /// Asks `look` about each host that has not failed, with the reads of all in one batch.
+    pub(super) async fn examine<T>(&mut self, look: impl Fn(&mut Examiner) -> Viewed<T>) -> Vec<Result<T>> {
+        let mut answers: Vec<Option<Result<T>>> = self.runs.iter().map(|run| run.failure.clone().map(Err)).collect();
+        loop {
+            let mut wants = Vec::new();
+            for ((run, findings), answer) in self.runs.iter().zip(&self.findings).zip(&mut answers) {
+                let (fleet, host, admin) = (&self.site.fleet, &*run.name, &run.admin);
+                let mut examiner = Examiner { fleet, host, admin, findings, wants: Vec::new() };
+                match answer.is_none().then(|| look(&mut examiner)) {
+                    Some(Ok(value)) => *answer = Some(Ok(value)),
+                    Some(Err(Halt::Failed(error))) => *answer = Some(Err(error.on(host))),
+                    _ => wants.extend(examiner.wants.into_iter().map(|want| (run.name.clone(), want))),
+                }
+            }
+            if wants.is_empty() {
+                let unanswered = |host: &str| Err(Error::task("the running Kafka could not be judged").on(host));
+                let answers = answers.into_iter().zip(&self.runs);
+                return answers.map(|(answer, run)| answer.unwrap_or_else(|| unanswered(&run.name))).collect();
+            }
+            Box::pin(self.site.fleet.fetch(wants)).await;
+        }
+    }
+
+    pub(super) async fn check(&mut self, fixes: bool) -> Result<Checked> {
+        (self.site.drift, self.plan) = (Some(Pass::Check), None);
+        let plan = Box::pin(async { if fixes { self.preview_at_rest().await } else { self.preview().await } }).await?;
+        let running = self.examine(|examiner| examiner.running()).await;
+
+        let mut drift = Drift { version: DRIFT_VERSION, ..Drift::default() };
+        drift.errors.extend(running.iter().filter_map(|it| it.as_ref().err().cloned()));
+        // A login that may only read is enough for a check; a correction asks for its rights again.
+        let others = plan.errors.iter().filter(|it| it.failure != Failure::Refused && !drift.errors.contains(it));
+        drift.errors.extend(others.cloned().collect::<Vec<_>>());
+        let unchecked = (!drift.errors.is_empty()).then(|| Why::Unchecked.because("not all hosts could be checked"));
+        let holds = self.holds(&running);
+        let (rollback, rolled_back) = self.rollbacks(&running);
+        let no_restart = rollback.or(unchecked.clone()).or_else(|| self.window_is_closed(fixes));
+        let cluster_changes = plan.cluster.iter().map(|change| &*change.target).collect();
+        let limits = Limits { no_restart, unchecked: unchecked.clone(), rolled_back, cluster_changes };
+
+        let mut checked =
+            Checked { drift, leashes: Vec::new(), staged: Vec::new(), electable: Vec::new(), has_work: false };
+        for (host, running) in running.into_iter().enumerate() {
+            let (name, findings) = (&self.runs[host].name, &self.findings[host]);
+            let mut leash = Leash { skipped: findings.uncertain.iter().copied().collect(), ..Leash::default() };
+            for (place, name, value) in &findings.variables {
+                leash.variables.entry(*place).or_default().push((name.clone(), value.clone()));
+            }
+            let state = match running {
+                Err(error) => {
+                    (leash.is_left_alone, leash.is_unread) = (true, self.runs[host].failure.is_some());
+                    if error.failure == Failure::Unreachable { HostState::Unreachable } else { HostState::Failed }
+                }
+                Ok(running) => {
+                    let decision = self.decide(host, &running, &limits);
+                    let mut found = self.differences(host, &running, &decision);
+                    if let Some(hold) = &holds[host] {
+                        found.iter_mut().for_each(|it| it.left = Some(hold.clone()));
+                    } else if let Some(why) = &unchecked {
+                        let leaders = found.iter_mut().filter(|it| it.kind == DriftKind::Leaders);
+                        leaders.for_each(|it| it.left = Some(why.clone()));
+                    } else {
+                        checked.electable.extend(running.electable.iter().cloned());
+                    }
+                    checked.has_work |= found.iter().any(|it| it.left.is_none() && it.kind != DriftKind::Leaders);
+                    leash.is_left_alone = holds[host].is_some();
+                    leash.withheld = decision.withheld.into_keys().collect();
+                    leash.withheld.extend(unknown_targets(&findings.staged).cloned());
+                    leash.actions = decision.actions;
+                    let what = self.not_checked(host).into_iter().chain(running.not_checked);
+                    checked.drift.not_checked.extend(what.map(|what| Unchecked { host: name.clone(), what }));
+                    let is_clean = found.iter().all(|it| it.host.is_none());
+                    checked.drift.drift.extend(found);
+                    if is_clean { HostState::Clean } else { HostState::Drifted }
+                }
+            };
+            checked.drift.hosts.push(HostDrift { name: name.clone(), state });
+            checked.leashes.push(leash);
+            checked.staged.push(findings.staged.clone());
+        }
+        // Every host asks for the cluster's changes, and one that may make them is enough.
+        let found = &mut checked.drift.drift;
+        found.sort_by_key(|it| (it.host.is_none(), it.host.is_none() && it.left.is_some()));
+        let mut seen = HashSet::new();
+        found.retain(|it| it.host.is_some() || seen.insert((it.target.clone(), it.detail.clone())));
+        Ok(checked)
+    }
+
+    fn window_is_closed(&self, fixes: bool) -> Option<Left> {
+        let (windows, now) = (&self.site.options.hooks.windows, Timestamp::now());
+        let message = match (fixes, windows.0.is_empty()) {
+            (false, _) => "it needs a restart".to_owned(),
+            (true, true) => "it needs a restart, and no --window is given".to_owned(),
+            (true, false) if windows.is_open(now) => return None,
+            (true, false) => format!("it needs a restart, and the window opens {}", windows.next_opening(now)),
+        };
+        Some(Why::Restart.because(message))
+    }
+
+    /// For each host, the hold on it or on its cluster.
+    fn holds(&self, running: &[Result<Running>]) -> Vec<Option<Left>> {
+        let clusters = |host: usize| running[host].iter().flat_map(|it| &it.nodes).map(|node| &node.cluster_id);
+        let mut on_cluster = BTreeMap::new();
+        for (host, findings) in self.findings.iter().enumerate() {
+            for hold in findings.holds.iter().filter(|hold| hold.whole_cluster) {
+                on_cluster.extend(clusters(host).map(|id| (id, hold)));
+            }
+        }
+        let hold_on = |host: usize| {
+            let hold =
+                self.findings[host].holds.first().or(clusters(host).find_map(|id| on_cluster.get(id).copied()))?;
+            Some(Why::Held.because(hold.describe(&self.runs[host].name)))
+        };
+        (0..self.runs.len()).map(hold_on).collect()
+    }
+
+    /// A change that broke one broker is kept from all, or each run would try it on the next.
+    fn rollbacks(&self, running: &[Result<Running>]) -> (Option<Left>, BTreeMap<Target, Left>) {
+        let (mut last, mut barred) = (None, BTreeMap::new());
+        for (host, running) in self.runs.iter().zip(running) {
+            let Some((run, targets)) = running.as_ref().ok().and_then(|it| it.precedent.rolled_back.as_ref()) else {
+                continue;
+            };
+            let next = "change the playbook, or try again with `kmend apply`";
+            let why = Why::RolledBack.because(format!("run {run} was rolled back on {}; {next}", host.name));
+            barred.extend(targets.iter().map(|target| (target.clone(), why.clone())));
+            last = Some(why);
+        }
+        (last, barred)
+    }
+
+    fn decide(&self, host: usize, running: &Running, limits: &Limits) -> Decision {
+        let findings = &self.findings[host];
+        // An `assert` that could not be judged was put there to stop what follows it.
+        let conditions = findings.uncertain.iter().filter_map(|&(play, at)| {
+            let task = self.programs[play].instructions[at].task()?;
+            let step = Traced { name: name_of(task), act: Some(Act::Prerequisite), ..Traced::default() };
+            matches!(task.module.name, "assert" | "fail").then_some(((play, at), step))
+        });
+        let conditions: Vec<_> = conditions.collect();
+        let is_sure = |step: &Traced| !matches!(step.act, Some(Act::Unit(..) | Act::Restart { .. }));
+        let steps = findings.trace.steps.iter().map(|((place, _), step)| (*place, step));
+        let steps = steps.filter(|(place, step)| is_sure(step) || !findings.uncertain.contains(place));
+        let mut steps: Vec<_> = steps.chain(conditions.iter().map(|(place, step)| (*place, step))).collect();
+        steps.sort_by_key(|(place, _)| *place);
+
+        let drifted = findings.staged.changes().filter(|(_, edit)| edit.after != State::Unknown);
+        let drifted: BTreeSet<&Target> = drifted.map(|(target, _)| target).collect();
+        let written: BTreeSet<&Target> = findings.staged.writes().map(|(target, _)| target).collect();
+        let refusal = |target: &Target| match written.contains(target) {
+            true => limits.rolled_back.get(target).cloned(),
+            false if limits.cluster_changes.contains(&*target_name(target)) => limits.unchecked.clone(),
+            false => Some(Why::Playbook.because("it reaches every broker, which --limit rules out")),
+        };
+        let refused = drifted.iter().filter_map(|target| Some(((*target).clone(), refusal(target)?)));
+        let unknown = || Why::Step.because("Kafka starts from a file that only `kmend apply` can check");
+        let fight = || Why::Reverted.because("restarts have not made it last; find the cause, then run `kmend apply`");
+        let fought_over = running.precedent.reverted.iter().filter(|(_, reverts)| reverts.with_restart >= FIGHT);
+        let is_futile = running.precedent.bare_restarts >= FIGHT && running.alters_start.is_empty();
+        let no_restart = running.is_start_unknown.then(unknown).or(is_futile.then(fight));
+        Case {
+            steps,
+            refused: refused.collect(),
+            drifted,
+            alters_start: running.alters_start.clone(),
+            harmless: running.harmless.difference(&running.alters_start).cloned().collect(),
+            fought_over: fought_over.map(|(target, _)| (target.clone(), fight())).collect(),
+            no_restart: no_restart.or(limits.no_restart.clone()),
+        }
+        .decide()
+    }
+
+    fn differences(&self, host: usize, running: &Running, decision: &Decision) -> Vec<Difference> {
+        let (name, findings) = (Some(&*self.runs[host].name), &self.findings[host]);
+        let written: BTreeSet<&Target> = findings.staged.writes().map(|(target, _)| target).collect();
+        let mut found = Vec::new();
+        // A reload that follows from an edit is no drift of its own.
+        let has_files = written.iter().any(|target| target.path().is_some());
+        for (target, edit) in findings.staged.changes().filter(|(it, _)| **it != Target::SystemdReload || !has_files) {
+            let change = change_of(target, edit);
+            let Some(kind) = DriftKind::of(change.kind) else { continue };
+            let is_own = written.contains(target) || matches!(target, Target::Dynamic(it) if it.broker.is_some());
+            let difference = Difference::new(name.filter(|_| is_own), kind, change.target, change.diff);
+            let times_corrected = running.precedent.reverted.get(target).map_or(0, |reverts| reverts.corrections);
+            found.push(Difference { left: decision.withheld.get(target).cloned(), times_corrected, ..difference });
+        }
+        for (_, step) in findings.trace.steps.iter().filter(|((place, _), _)| !findings.uncertain.contains(place)) {
+            let (unit, state, left) = match &step.act {
+                Some(Act::Unit(Verb::Start, unit)) => (unit, "is not running\n", &decision.no_start),
+                Some(Act::Unit(Verb::Stop, unit)) => (unit, "should be stopped\n", &decision.no_restart),
+                _ => continue,
+            };
+            found.push(Difference { left: left.clone(), ..Difference::new(name, DriftKind::Unit, unit, state) });
+        }
+        for node in &findings.unfinished {
+            let detail = "an earlier run began its restart and did not prove it\n";
+            found.push(Difference::new(name, DriftKind::Restart, &node.unit, detail));
+        }
+        let stopped = findings.actions.iter().filter(|change| {
+            change.diff == "will stop\n" && running.nodes.iter().any(|node| node.unit == change.target)
+        });
+        for change in stopped {
+            let why = Why::Step.because("only `kmend apply` stops Kafka");
+            let difference = Difference::new(name, DriftKind::Unit, &change.target, "should be stopped\n");
+            found.push(Difference { left: Some(why), ..difference });
+        }
+        found.extend(running.differences.iter().cloned().map(|it| match it.kind {
+            DriftKind::Restart => Difference { left: self.why_pending(host, decision), ..it },
+            _ => it,
+        }));
+        found
+    }
+
+    /// Nothing, if putting the files back is all that it takes.
+    fn why_pending(&self, host: usize, decision: &Decision) -> Option<Left> {
+        let findings = &self.findings[host];
+        let is_owed = |step: &Traced| step.act == Some(Act::Restart { is_owed: true });
+        let is_undone = findings.staged.writes().any(|(target, _)| target.path().is_some())
+            && decision.withheld.keys().all(|target| target.path().is_none())
+            && findings.pending.is_empty()
+            && !findings.trace.steps.values().any(is_owed);
+        decision.kafka_stays.clone().filter(|_| !is_undone)
+    }
+
+    fn not_checked(&self, host: usize) -> Vec<String> {
+        let findings = &self.findings[host];
+        let places: BTreeSet<_> = findings.uncertain.iter().collect();
+        let tasks = places.into_iter().filter_map(|&(play, at)| self.programs[play].instructions[at].task());
+        let tasks = tasks.filter(|task| !modules::only_looks(task.module) || task.module.name == "assert");
+        tasks.map(name_of).chain(unknown_targets(&findings.staged).map(target_name)).collect()
+    }
+}
+
+fn unknown_targets(staged: &Staged) -> impl Iterator<Item = &Target> {
+    staged.iter().filter(|(_, edit)| edit.after == State::Unknown).map(|(target, _)| target)
+}

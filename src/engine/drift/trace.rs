@@ -1,0 +1,179 @@
+//! Where drift reaches into a play: it notes what each task would do, and lets through only what it has decided on.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::engine::host_run::Place;
+use crate::engine::judge::never_holds;
+use crate::engine::program::Instruction;
+use crate::engine::step::{Call, Stepper};
+use crate::host::{Effects, Memo, State, Target};
+use crate::modules::{self, Action, Args, Outcome, Verb};
+use crate::playbook::{Task, Var};
+
+/// In neither does an opaque step run.
+pub enum Pass {
+    Check,
+    Fix(HashMap<String, Leash>),
+}
+
+/// What a correction may do on one host.
+#[derive(Debug, Default)]
+pub struct Leash {
+    /// No task runs here.
+    pub is_left_alone: bool,
+    /// Not even for its facts.
+    pub is_unread: bool,
+    pub skipped: BTreeSet<Place>,
+    /// What the check learned, which stands in for the tasks that do not run.
+    pub variables: BTreeMap<Place, Vec<(String, Var)>>,
+    pub withheld: BTreeSet<Target>,
+    /// The tasks that may start, stop or restart something.
+    pub actions: BTreeSet<Place>,
+}
+
+/// The tasks that had something to do, by their place and their loop's item.
+#[derive(Default)]
+pub struct Trace {
+    pub steps: BTreeMap<(Place, usize), Traced>,
+    /// The files that tasks look after, whether or not they have drifted.
+    pub files: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Traced {
+    /// The task's name and line.
+    pub name: String,
+    pub targets: Vec<Target>,
+    pub act: Option<Act>,
+    pub handler: Option<usize>,
+    pub notifies: Vec<usize>,
+    pub register: Option<String>,
+    /// Its `when` holds only because a registered task changed something.
+    pub follows_a_change: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Act {
+    /// A wait, or a command that is declared to change nothing.
+    Look,
+    /// It would run at every apply.
+    Command,
+    /// It has found something missing, such as a package, that later tasks may build on.
+    Prerequisite,
+    Unit(Verb, String),
+    Restart {
+        is_owed: bool,
+    },
+}
+
+pub fn name_of(task: &Task) -> String {
+    format!("`{}` ({})", task.name, task.location)
+}
+
+impl<'a> Stepper<'a> {
+    fn leash(&self) -> Option<&'a Leash> {
+        match self.context.site.drift.as_ref()? {
+            Pass::Check => None,
+            Pass::Fix(leashes) => leashes.get(&self.run.name),
+        }
+    }
+
+    /// Moves past what a correction leaves out. Returns whether it did.
+    pub fn passes_over(&mut self) -> bool {
+        if self.context.site.drift.is_some() {
+            // Only a step that drift never runs could have made these sure.
+            self.run.notified.retain(|_, is_sure| *is_sure);
+        }
+        let (Some(leash), (play, at)) = (self.leash(), self.place()) else { return false };
+        let instructions = &self.context.program.instructions;
+        let next = match instructions[at] {
+            Instruction::GatherFacts if !leash.is_unread => return false,
+            _ if leash.is_left_alone => instructions.len(),
+            _ if leash.skipped.contains(&(play, at)) => at + 1,
+            _ => return false,
+        };
+        for (name, value) in leash.variables.range((play, at)..(play, next)).flat_map(|(_, variables)| variables) {
+            self.set_variable(name, value.clone());
+        }
+        self.advance();
+        self.run.at = next;
+        true
+    }
+
+    /// Takes from a module's result what drift may not do. Returns whether it was an opaque step, which has no result.
+    pub fn restrain(&mut self, call: &Call, outcome: &mut Outcome, effects: &mut Effects) -> bool {
+        let Some(pass) = &self.context.site.drift else { return false };
+        let act = outcome.action.as_ref().map(|action| self.act_of(call, outcome, action));
+        if matches!(pass, Pass::Check) && !self.is_lookahead {
+            self.trace(call, outcome, effects, act.clone());
+        }
+        if matches!(act, Some(Act::Look | Act::Command | Act::Prerequisite)) {
+            self.findings.uncertain.insert(self.place());
+            if matches!(pass, Pass::Check) {
+                self.run.after_opaque |= act != Some(Act::Look);
+                effects.edits.retain(|target| target.path().is_some());
+                effects.edits.edits_mut().for_each(|(_, edit)| edit.after = State::Unknown);
+                self.run.staged.extend(std::mem::take(&mut effects.edits));
+            }
+            return true;
+        }
+        if let Some(leash) = self.leash() {
+            effects.edits.retain(|target| !leash.withheld.contains(target));
+            if act.is_some() && !leash.actions.contains(&self.place()) {
+                (outcome.action, outcome.changed) = (None, false);
+            }
+        }
+        false
+    }
+
+    fn act_of(&self, call: &Call, outcome: &Outcome, action: &Action) -> Act {
+        let task = &call.task;
+        let is_asked_for = matches!(task.module.name, "command" | "shell" | "raw" | "uri" | "tempfile")
+            && !["creates", "removes"].iter().any(|check| task.args.contains_key(*check));
+        match action {
+            Action::Unit(verb, unit) => Act::Unit(*verb, unit.clone()),
+            Action::Restart(all) => Act::Restart { is_owed: all.iter().any(|restart| !restart.owed.is_empty()) },
+            Action::Wait(_) => Act::Look,
+            // It is what Kafka is stopped for.
+            _ if self.run.staged.memos(Memo::StopAsked).next().is_some() => Act::Prerequisite,
+            _ if !outcome.changed || never_holds(&task.changed_when) => Act::Look,
+            _ if is_asked_for => Act::Command,
+            _ => Act::Prerequisite,
+        }
+    }
+
+    fn trace(&mut self, call: &Call, outcome: &Outcome, effects: &Effects, act: Option<Act>) {
+        let task: &Arc<Task> = &call.task;
+        let file = modules::find(task.module).and_then(|module| module.target);
+        self.findings.trace.files.extend(file.and_then(|file| file(&Args { task, scope: &call.scope }).ok()));
+        let targets = effects.edits.changes().map(|(target, _)| target.clone());
+        let targets: Vec<Target> = targets.filter(|target| *target != Target::SystemdReload).collect();
+        let is_handler = |instruction: &Instruction| match instruction {
+            Instruction::Handler { index, .. } => Some(*index),
+            _ => None,
+        };
+        let handler = is_handler(&self.context.program.instructions[self.run.at]);
+        if targets.is_empty() && act.is_none() && !outcome.changed && handler.is_none() {
+            return;
+        }
+        let follows_a_change = !task.when.is_empty() && {
+            let unchanged = Var::Final(minijinja::context! { changed => false, failed => false, skipped => false });
+            let edits = self.findings.trace.steps.values().filter(|step| !step.targets.is_empty());
+            let names: BTreeSet<&String> = edits.filter_map(|step| step.register.as_ref()).collect();
+            let scope = names.into_iter().fold(call.scope.clone(), |scope, name| scope.with(name, unchanged.clone()));
+            !matches!(scope.test(&task.when), Ok(true))
+        };
+        let step = Traced {
+            name: name_of(task),
+            targets,
+            act,
+            handler,
+            notifies: self.handlers_of(call).unwrap_or_default(),
+            register: task.register.clone(),
+            follows_a_change,
+        };
+        let item = self.run.looping.as_ref().map_or(0, |looping| looping.results.len());
+        self.findings.trace.steps.insert((self.place(), item), step);
+    }
+}
