@@ -5,6 +5,8 @@
   become_user: root
   gather_facts: false
   roles:
+    # First, so that the later roles count on the replicas that it adds.
+    - { role: kafka_topics, tags: [topics] }
     - { role: kafka_limits, tags: [limits] }
     - { role: kafka_sysctl, tags: [sysctl] }
     - { role: kafka_jvm, tags: [jvm] }

@@ -12,7 +12,9 @@
   #   kmend_heap: 6g
   #   kmend_jvm_flags: ["-XX:MaxGCPauseMillis=20"]
   #   kmend_properties: { num.io.threads: 16 }
+  #   kmend_topics: [{ name: orders, replication_factor: 3 }]
   roles:
+    - { role: kafka_topics, tags: [topics] }
     - { role: kafka_limits, tags: [limits] }
     - { role: kafka_sysctl, tags: [sysctl] }
     - { role: kafka_jvm, tags: [jvm] }

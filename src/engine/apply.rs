@@ -83,7 +83,7 @@ impl Engine {
     }
 
     /// For what belongs to no one play.
-    fn first_settings(&self, host: &str) -> Result<Settings> {
+    pub(super) fn first_settings(&self, host: &str) -> Result<Settings> {
         let play = self.programs.iter().position(|program| program.hosts.iter().any(|other| other == host));
         self.site.settings(host, self.playbook.plays.get(play.unwrap_or(0)))
     }
@@ -116,8 +116,8 @@ impl Engine {
                 .map(|state| state.snapshot.nodes());
             clusters.entry(node.cluster_id.clone()).or_default().extend(known.into_iter().flatten().chain([node.id]));
         }
-        for key in dynamic.keys() {
-            clusters.entry(key.cluster.clone()).or_default().extend(self.cluster_state(&key.cluster)?.snapshot.nodes());
+        for id in dynamic.keys().map(|key| &key.cluster).chain(self.topics.plans.keys()) {
+            clusters.entry(id.clone()).or_default().extend(self.cluster_state(id)?.snapshot.nodes());
         }
         self.site.roller.lock(&mut self.site.fleet, changed, &clusters).await?;
         for id in clusters.keys() {
@@ -151,6 +151,7 @@ impl Engine {
     async fn apply_play(&mut self, play: usize) -> Result<()> {
         let hosts = self.begin_play(play)?;
         self.drive(play, &hosts, Pace::Park).await?;
+        self.settle_topics().await?;
         let turns = self.planned_turns(play);
         let waiting: BTreeSet<usize> = turns.values().flatten().map(|(host, _)| *host).collect();
         let end = self.programs[play].instructions.len();
@@ -158,9 +159,10 @@ impl Engine {
             hosts.into_iter().filter(|host| !waiting.contains(host) && self.runs[*host].at < end).collect();
         self.apply_without_restart(play, &others).await?;
         for (cluster, turns) in turns {
+            self.clear_way_for_roll(&cluster).await?;
             self.roll(play, &cluster, turns).await?;
         }
-        Ok(())
+        self.settle_topics().await
     }
 
     /// One host first, so that a mistake reaches no other; then the rest, in the batches of `serial`.

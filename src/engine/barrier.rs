@@ -142,7 +142,7 @@ impl Stepper<'_> {
 
         let starts = |node: &&Node| matches!(&deed, Some(Deed { action: Action::Unit(Verb::Start, unit), .. }) if *unit == node.unit);
         let resumed = review.nodes.iter().find(starts).filter(|node| review.ledger.unfinished(node).is_some()).cloned();
-        staged.retain(|target| matches!(target, Target::Dynamic(_) | Target::Memo(Memo::ExpectedFlags, _)));
+        staged.retain(|target| target.is_the_clusters() || matches!(target, Target::Memo(Memo::ExpectedFlags, _)));
         let mut watched = review.processes;
         watched.retain(|process| review.disturbed.iter().all(|node| Some(&node.unit) != process.unit.as_ref()));
         let stops = review.stops.into_iter().map(|node| (node.clone(), start_follows(&node))).collect();

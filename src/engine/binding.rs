@@ -15,8 +15,9 @@ impl Stepper<'_> {
     /// preview could not know it or an opaque step has moved its target.
     pub fn bind(&mut self, edits: &Staged) -> Result<()> {
         // A dynamic config is the cluster's, and is held to the plan once all hosts have asked.
-        for (target, edit) in
-            edits.changes().filter(|(target, _)| !matches!(target, Target::SystemdReload | Target::Dynamic(_)))
+        for (target, edit) in edits
+            .changes()
+            .filter(|(target, _)| !matches!(target, Target::SystemdReload | Target::Dynamic(_) | Target::Topics(_)))
         {
             let (before, after) = (edit.before.digests(target), edit.after.digests(target));
             let Some(plan) = self.plan else {

@@ -17,6 +17,7 @@ pub fn target_name(target: &Target) -> String {
     match target {
         Target::Path(name) | Target::Kernel(name) | Target::Enabled(name) | Target::Memo(_, name) => name.clone(),
         Target::SystemdReload => "systemd".to_owned(),
+        Target::Topics(_) => "the topics".to_owned(),
         Target::Dynamic(it) => {
             it.broker.map_or(format!("the cluster's {}", it.key), |id| format!("broker {id}'s {}", it.key))
         }
@@ -37,6 +38,7 @@ pub fn change_of(target: &Target, edit: &Edit) -> Change {
         (_, State::Entry(before), State::Entry(after)) => (kind_of(before, after), entry_diff(before, after, edit)),
         (Target::Kernel(key), ..) => (ChangeKind::Kernel, setting(key)),
         (Target::Dynamic(it), ..) => (ChangeKind::DynamicConfig, secrets::mask(&setting(&it.key))),
+        (Target::Topics(_), ..) => (ChangeKind::Topic, "will change\n".to_owned()),
         (Target::Enabled(_), ..) => (ChangeKind::Unit, format!("-{before}\n+{after}\n")),
         _ => (ChangeKind::Unit, "will reload its unit files\n".to_owned()),
     };

@@ -30,6 +30,7 @@ pub struct Engine {
     /// The run starts a cluster in which no node ran.
     pub(super) is_cold: bool,
     pub(super) rolls_all: bool,
+    pub(super) topics: super::topics::Topics,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,8 +50,9 @@ impl Engine {
         let programs =
             playbook.plays.iter().zip(&site.play_hosts).map(|(play, hosts)| Program::new(&site, play, hosts));
         let programs = programs.collect::<Result<Arc<[_]>>>()?;
-        let (runs, findings, plan, settings, preset, is_cold, rolls_all) = Default::default();
-        let mut engine = Self { site, playbook, programs, runs, findings, plan, settings, preset, is_cold, rolls_all };
+        let (runs, findings, plan, settings, preset, is_cold, rolls_all, topics) = Default::default();
+        let mut engine =
+            Self { site, playbook, programs, runs, findings, plan, settings, preset, is_cold, rolls_all, topics };
         engine.rewind();
         for run in &engine.runs {
             engine.site.fleet.add(&run.name)?;
@@ -176,6 +178,7 @@ impl Engine {
             } else if !barriers.is_empty()
                 && group.iter().all(|host| self.runs[*host].failure.is_none() || self.plan.is_none())
             {
+                Box::pin(self.settle_topics()).await?;
                 Box::pin(self.pass_barriers(play, barriers, pace)).await?;
             }
             self.pause_for_retries(group).await?;

@@ -20,6 +20,8 @@ mod site;
 mod stamp;
 mod status;
 mod step;
+mod topic_plan;
+mod topics;
 
 pub use drift::MostHosts;
 pub use driver::Engine;

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::diff::{change_of, target_name};
 use super::driver::{Engine, Pace};
 use super::host_run::Findings;
+use super::topic_plan::cure_for_all;
 use crate::formats::secrets;
+use crate::guards::Waivers;
 use crate::host::{ClusterState, Edit, Maintenance, State, Target};
 use crate::model::{Change, ChangeKind, Error, HostPlan, PLAN_VERSION, Plan, Result, count};
 use crate::playbook::Var;
@@ -28,6 +30,7 @@ impl Engine {
 
     pub async fn preview(&mut self) -> Result<Plan> {
         self.rewind();
+        self.site.fleet.is_limited = self.is_limited();
         self.site.events.waiting("plan", format!("reading {}", count(self.runs.len(), "host")));
         for play in 0..self.programs.len() {
             let hosts = self.begin_play(play)?;
@@ -50,7 +53,10 @@ impl Engine {
                 host.restart.extend(reboot.then(|| "the host reboots".to_owned()));
             }
             for hold in &findings.holds {
-                if host.has_work() || hold.whole_cluster && !plan.cluster.is_empty() {
+                if host.has_work()
+                    || hold.whole_cluster && !plan.cluster.is_empty()
+                    || self.copies_replicas_on(&run.name)
+                {
                     plan.holds.push(hold.refusal(&run.name));
                 } else {
                     host.notes.push(hold.describe(&run.name));
@@ -85,7 +91,7 @@ impl Engine {
     /// What the hosts have staged for their clusters. Equal requests merge. Under `--limit`, those that reach every
     /// broker are left out, and become notes.
     pub(super) fn dynamic_changes(&mut self) -> Result<DynamicChanges> {
-        let is_limited = self.programs.iter().any(|program| program.is_limited);
+        let is_limited = self.is_limited();
         let mut changes = DynamicChanges::new();
         for (run, findings) in self.runs.iter().zip(&mut self.findings) {
             for (target, edit) in run.staged.changes() {
@@ -113,6 +119,7 @@ impl Engine {
     }
 
     async fn plan_clusters(&mut self, plan: &mut Plan) -> Result<()> {
+        Box::pin(self.plan_topics(plan)).await?;
         // By cluster: whether its configs are altered.
         let mut used: BTreeMap<String, bool> = BTreeMap::new();
         for play in 0..self.programs.len() {
@@ -127,11 +134,19 @@ impl Engine {
                     (self.cluster_state(&id)?, self.site.settings(&first.host, Some(&self.playbook.plays[play]))?);
                 let turns: Vec<Turn> = turns.into_iter().map(|(_, turn)| turn).collect();
                 let nodes = turns.iter().flat_map(|turn| turn.nodes.iter().copied()).collect();
-                plan.guards.extend(never(&state.snapshot, &nodes, &settings.waivers));
-                if let Err(Verdict::NotYet(obstacle)) = next_wave(&state.snapshot, &turns, 1, &settings.waivers) {
+                let mut snapshot = &state.snapshot;
+                if let Some(topics) = self.topics.plans.get_mut(&id) {
+                    let blocking = never(snapshot, &nodes, &Waivers::default());
+                    topics.blocking.extend(blocking.into_iter().filter_map(|trip| trip.topic));
+                    snapshot = &topics.forecast;
+                }
+                let trips = never(snapshot, &nodes, &settings.waivers);
+                self.findings[host].notes.extend(cure_for_all(snapshot, &trips));
+                plan.guards.extend(trips);
+                if let Err(Verdict::NotYet(obstacle)) = next_wave(snapshot, &turns, 1, &settings.waivers) {
                     self.findings[host].notes.insert(format!("as things stand the roll would wait: {obstacle}"));
                 }
-                plan.waves.extend(forecast(&state.snapshot, &turns, |wave| {
+                plan.waves.extend(forecast(snapshot, &turns, |wave| {
                     settings.max_parallel.min(self.programs[play].batch_size(wave))
                 }));
                 used.entry(id).or_default();
@@ -155,7 +170,7 @@ impl Engine {
     }
 
     /// Better now than halfway through the roll.
-    async fn check_rights(&self, id: &str, alters_configs: bool) -> Result<()> {
+    pub(super) async fn check_rights(&self, id: &str, alters_configs: bool) -> Result<()> {
         let broker = self.cluster_state(id)?.snapshot.admin_broker();
         let may = self.site.fleet.cluster(id)?.ask(broker, async |client| client.cluster_permissions().await).await?;
         let missing = [("Alter", may.alter), ("AlterConfigs", may.alter_configs || !alters_configs)];

@@ -6,10 +6,12 @@ mod managers;
 mod properties;
 mod start;
 mod stop_script;
+mod topics;
 mod waivers;
 
 pub use commands::stops_kafka;
 pub use properties::{clients_notice, judge_properties};
+pub use topics::{Disks, bytes_to_copy, cure, judge_room, judge_topic, topic_notices};
 pub use waivers::Waivers;
 
 use crate::host::{

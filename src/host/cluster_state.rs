@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::topic_changes::TopicDetails;
+use super::topic_view::Forecasts;
 use crate::kafka::{Config, Partition, Source, Type};
 use crate::model::Result;
 
@@ -20,6 +22,8 @@ pub struct ClusterState {
     pub configs: BTreeMap<i32, Configs>,
     /// With Eligible Leader Replicas on, only the cluster's own min ISR counts.
     pub has_eligible_leader_replicas: bool,
+    pub topics: Option<TopicDetails>,
+    pub forecasts: Forecasts,
 }
 
 #[derive(Clone, Debug, Default)]

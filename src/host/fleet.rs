@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use tokio::sync::Semaphore;
 
 use super::cluster::{Cluster, Member};
-use super::cluster_state::ClusterStates;
+use super::cluster_state::{ClusterState, ClusterStates};
 use super::node::{Hints, Node};
 use super::observed::{Observed, Read};
 use super::remote::{Identity, PATIENCE, Remote};
@@ -48,13 +48,15 @@ pub struct Fleet {
     hosts: HashMap<String, Host>,
     clusters: BTreeMap<String, Cluster>,
     states: ClusterStates,
+    /// `--limit` keeps the run from changing topics, so no view may count on that.
+    pub is_limited: bool,
 }
 
 impl Fleet {
     pub fn new(connector: Connector, forks: Option<usize>, describe: Describe, peers: Vec<String>) -> Self {
         let forks = Arc::new(Semaphore::new(forks.unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS)));
         let (hosts, clusters, states) = Default::default();
-        Self { connector: Arc::new(connector), forks, describe, peers, hosts, clusters, states }
+        Self { connector: Arc::new(connector), forks, describe, peers, hosts, clusters, states, is_limited: false }
     }
 
     /// Makes a host known. It is connected to when something is first asked of it.
@@ -84,7 +86,9 @@ impl Fleet {
     pub fn view<'a>(&'a self, name: &'a str, identity: Identity, staged: &'a Staged) -> Result<View<'a>> {
         let host = self.host(name)?;
         let observed = host.observed.get(&identity).unwrap_or(&NOTHING_OBSERVED);
-        Ok(View::new(name, &host.hints, identity, observed, &self.states, staged))
+        let mut view = View::new(name, &host.hints, identity, observed, &self.states, staged);
+        view.is_limited = self.is_limited;
+        Ok(view)
     }
 
     pub fn cluster(&self, id: &str) -> Result<&Cluster> {
@@ -152,10 +156,12 @@ impl Fleet {
     pub async fn fetch(&mut self, wants: Vec<(String, Want)>) {
         let mut reads: BTreeMap<(String, Identity), IndexSet<Read>> = BTreeMap::new();
         let mut members = Vec::new();
+        let mut topic_keys: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (name, want) in wants {
             match want {
                 Want::Host(identity, read) => drop(reads.entry((name, identity)).or_default().insert(read)),
                 Want::Cluster(identity, node) => members.push((identity, *node)),
+                Want::Topics(cluster, keys) => topic_keys.entry(cluster).or_default().extend(keys),
             }
         }
         let mut batches = Vec::new();
@@ -170,6 +176,10 @@ impl Fleet {
             ));
         }
         Box::pin(self.fetch_clusters(members)).await;
+        for (cluster, keys) in topic_keys {
+            // A failure is kept as the cluster's state.
+            let _ = Box::pin(self.topic_state(&cluster, &keys)).await;
+        }
         for (name, identity, reads, batch) in batches {
             let outputs = batch.await.unwrap_or_else(|error| Err(Error::task(error.to_string())));
             let Some(host) = self.hosts.get_mut(&name) else { continue };
@@ -181,6 +191,21 @@ impl Fleet {
                 Err(error) => host.failure = Some(error.on(&name)),
             }
         }
+    }
+
+    /// The state of a cluster that is connected, with these configs of its topics.
+    pub async fn topic_state(&mut self, id: &str, keys: &BTreeSet<String>) -> Result<Arc<ClusterState>> {
+        let known = self.states.remove(id).transpose();
+        let read = async {
+            let state = match known? {
+                Some(state) => state,
+                None => Arc::new(Box::pin(self.cluster(id)?.settled_state()).await?),
+            };
+            self.cluster(id)?.with_topics(state, keys).await
+        };
+        let state = read.await;
+        self.states.insert(id.to_owned(), state.clone());
+        state
     }
 
     async fn fetch_clusters(&mut self, mut nodes: Vec<(Identity, Node)>) {

@@ -71,7 +71,7 @@ impl Mark {
     }
 }
 
-fn store_script(folder: &str, path: &str, text: &str) -> String {
+pub(super) fn store_script(folder: &str, path: &str, text: &str) -> String {
     let print = print_bytes(text.as_bytes());
     format!(
         "k_private \"$k_state\" && k_private \"$k_state/{folder}\" && {{ {print}; }} >\"$k_state/new\" \

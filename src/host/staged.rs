@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use super::entry::{Entry, Kind, is_within};
 use super::remote::Identity;
+use super::topics::TopicRequest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Target {
@@ -15,11 +17,17 @@ pub enum Target {
     /// Whether a unit starts at boot.
     Enabled(String),
     Dynamic(DynamicKey),
+    Topics(Arc<TopicRequest>),
     /// Something that later tasks must know about a unit. Never written.
     Memo(Memo, String),
 }
 
 impl Target {
+    /// No commit writes it: it stays staged, and the engine merges it with the other hosts'.
+    pub fn is_the_clusters(&self) -> bool {
+        matches!(self, Self::Dynamic(_) | Self::Topics(_))
+    }
+
     pub fn path(&self) -> Option<&str> {
         if let Self::Path(path) = self { Some(path) } else { None }
     }
@@ -135,7 +143,7 @@ impl Staged {
 
     /// The changes that a commit writes to the host.
     pub fn writes(&self) -> impl Iterator<Item = (&Target, &Edit)> {
-        self.changes().filter(|(target, _)| !matches!(target, Target::Dynamic(_)))
+        self.changes().filter(|(target, _)| !target.is_the_clusters())
     }
 
     pub fn has_hidden(&self) -> bool {

@@ -29,11 +29,16 @@ impl Cluster {
         let has_eligible_leader_replicas =
             self.ask(witness, async |client| Ok(client.has_eligible_leader_replicas())).await?;
         let configs = brokers.into_iter().chain(controllers).filter_map(|(id, configs)| Some((id, configs.ok()?)));
-        Ok(ClusterState { snapshot, configs: configs.collect(), has_eligible_leader_replicas })
+        Ok(ClusterState {
+            snapshot,
+            configs: configs.collect(),
+            has_eligible_leader_replicas,
+            ..ClusterState::default()
+        })
     }
 
     /// Like `state`, but it outlasts a moment's trouble, such as a change of controller.
-    pub(super) async fn settled_state(&self) -> Result<ClusterState> {
+    pub async fn settled_state(&self) -> Result<ClusterState> {
         let (began, any_runs) =
             (Instant::now(), self.members.values().any(|it| it.node.is_broker() && it.node.process.is_some()));
         loop {

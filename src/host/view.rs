@@ -1,5 +1,6 @@
 //! The staged view: a host as it was observed, with the edits of earlier tasks laid over it. It does no I/O.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::cluster_state::{ClusterState, ClusterStates};
@@ -49,6 +50,8 @@ pub enum Want {
     Host(Identity, Read),
     /// The state of the cluster that this node belongs to.
     Cluster(Identity, Box<Node>),
+    /// These configs of all topics, in the cluster with this id.
+    Topics(String, BTreeSet<String>),
 }
 
 /// What pure code did with a view.
@@ -70,6 +73,7 @@ pub struct View<'a> {
     clusters: &'a ClusterStates,
     pub(super) staged: &'a Staged,
     pub(super) ignores_edits: bool,
+    pub(super) is_limited: bool,
     pub effects: Effects,
 }
 
@@ -82,7 +86,8 @@ impl<'a> View<'a> {
         clusters: &'a ClusterStates,
         staged: &'a Staged,
     ) -> Self {
-        Self { host, hints, identity, observed, clusters, staged, ignores_edits: false, effects: Effects::default() }
+        let (ignores_edits, is_limited, effects) = Default::default();
+        Self { host, hints, identity, observed, clusters, staged, ignores_edits, is_limited, effects }
     }
 
     /// Looks at the host as it is now, without any staged edit.
@@ -224,10 +229,10 @@ impl<'a> View<'a> {
         self.stage(Target::Memo(memo, unit.to_owned()), State::Unknown, after, false);
     }
 
-    /// What Kafka says about the node's cluster. Fails if no broker answers.
+    /// What Kafka says about the node's cluster, with staged topic changes laid over it. Fails if no broker answers.
     pub fn cluster(&mut self, node: &Node) -> Viewed<Arc<ClusterState>> {
         match self.clusters.get(&node.cluster_id) {
-            Some(state) => Ok(state.clone()?),
+            Some(state) => Ok(self.with_staged_topics(&node.cluster_id, state.clone()?)),
             None => {
                 self.effects.wants.push(Want::Cluster(self.identity.clone(), Box::new(node.clone())));
                 Err(Halt::Unread)

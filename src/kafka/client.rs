@@ -93,7 +93,7 @@ fn node(id: BrokerId) -> Option<i32> {
     (id.0 >= 0).then_some(id.0)
 }
 
-fn read_metadata(reply: MetadataResponse) -> Result<Metadata> {
+pub(super) fn read_metadata(reply: MetadataResponse) -> Result<Metadata> {
     Action { doing: "describe the topics", right: "Describe on topics" }.check(reply.error_code, None)?;
     // Such an empty view would pass for a healthy cluster.
     let Some(cluster_id) = reply.cluster_id.filter(|_| !reply.brokers.is_empty()) else {
@@ -150,7 +150,7 @@ fn read_quorum(reply: &DescribeQuorumResponse) -> Result<Quorum> {
     })
 }
 
-fn read_log_dirs(reply: &DescribeLogDirsResponse) -> Result<Vec<LogDir>> {
+pub(super) fn read_log_dirs(reply: &DescribeLogDirsResponse) -> Result<Vec<LogDir>> {
     let action = Action { doing: "describe the log folders", right: "Describe on the cluster" };
     action.check(reply.error_code, None)?;
     // Every broker has a folder, and before Kafka 3.2 an empty list is the only sign of a denial.

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult};
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
@@ -12,10 +11,14 @@ use kafka_protocol::protocol::StrBytes;
 use super::client::Client;
 use super::errors::{Action, is_gone};
 use super::snapshot::{Config, Resource, Source, Type};
-use crate::model::{Error, Failure, Result};
+use super::topics::requests;
+use crate::model::Result;
 
 /// Keeps a reply with every key of every topic well below the size limit.
 const RESOURCES_PER_REQUEST: usize = 2000;
+
+/// A resource, and the new value of each key that changes.
+pub type ConfigChange = (Resource, Vec<(String, Option<String>)>);
 
 impl Client {
     /// The configs of each resource, in the order asked, with `None` for a topic that is gone.
@@ -40,6 +43,11 @@ impl Client {
         changes: &[(String, Option<String>)],
         validate_only: bool,
     ) -> Result<()> {
+        self.alter_many_configs(&[(resource.clone(), changes.to_vec())], validate_only).await
+    }
+
+    /// Each resource changes whole or not at all, and by itself.
+    pub async fn alter_many_configs(&self, changes: &[ConfigChange], validate_only: bool) -> Result<()> {
         const SET: i8 = 0;
         const DELETE: i8 = 1;
         let change = |(key, value): &(String, Option<String>)| {
@@ -48,22 +56,24 @@ impl Client {
                 .with_config_operation(if value.is_some() { SET } else { DELETE })
                 .with_value(value.clone().map(Into::into))
         };
-        let (kind, name) = address(resource);
-        let target = AlterConfigsResource::default().with_resource_type(kind).with_resource_name(name);
-        let request = IncrementalAlterConfigsRequest::default()
-            .with_resources(vec![target.with_configs(changes.iter().map(change).collect())])
-            .with_validate_only(validate_only);
-        let reply = self.connection.call(&request).await?;
-        let action =
-            Action { doing: &format!("change the configs of {resource}"), right: &right("AlterConfigs", resource) };
-        let result = reply.responses.first().ok_or_else(|| action.unanswered())?;
-        let is_invalid = matches!(
-            ResponseError::try_from_code(result.error_code),
-            Some(ResponseError::InvalidConfig | ResponseError::InvalidRequest | ResponseError::PolicyViolation)
-        );
-        let blame =
-            |error| if validate_only && is_invalid { Error { failure: Failure::Input, ..error } } else { error };
-        action.check(result.error_code, result.error_message.as_ref()).map_err(blame)
+        let target = |(resource, changes): &ConfigChange| {
+            let (kind, name) = address(resource);
+            let target = AlterConfigsResource::default().with_resource_type(kind).with_resource_name(name);
+            target.with_configs(changes.iter().map(change).collect())
+        };
+        for chunk in requests(changes, |(_, changes)| changes.len()) {
+            let request = IncrementalAlterConfigsRequest::default().with_validate_only(validate_only);
+            let reply = self.connection.call(&request.with_resources(chunk.iter().map(target).collect())).await?;
+            let results: HashMap<_, _> =
+                reply.responses.iter().map(|it| ((it.resource_type, it.resource_name.clone()), it)).collect();
+            for (resource, _) in chunk {
+                let (doing, right) = (format!("change the configs of {resource}"), right("AlterConfigs", resource));
+                let action = Action { doing: &doing, right: &right };
+                let result = results.get(&address(resource)).ok_or_else(|| action.unanswered())?;
+                action.check_change(result.error_code, result.error_message.as_ref(), validate_only)?;
+            }
+        }
+        Ok(())
     }
 }
 

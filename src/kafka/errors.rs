@@ -6,7 +6,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 use tokio_rustls::rustls::{self, AlertDescription};
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Failure, Result};
 
 pub const PROTOCOL_HINT: &str =
     "check that security.protocol in the client config (kmend_client_config) is the listener's";
@@ -32,6 +32,18 @@ impl Action<'_> {
                 None => format!("Kafka could not {doing}: {error}"),
             })),
         }
+    }
+
+    /// A change that fails validation alone is `Failure::Input`.
+    pub fn check_change(self, code: i16, message: Option<&StrBytes>, validate_only: bool) -> Result<()> {
+        use ResponseError::*;
+        let is_invalid = matches!(
+            ResponseError::try_from_code(code),
+            Some(InvalidConfig | InvalidRequest | PolicyViolation | InvalidTopicException | InvalidPartitions)
+        );
+        let blame =
+            |error| if validate_only && is_invalid { Error { failure: Failure::Input, ..error } } else { error };
+        self.check(code, message).map_err(blame)
     }
 
     pub fn unanswered(self) -> Error {
@@ -63,7 +75,6 @@ pub fn stream_error(error: &io::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Failure;
 
     #[test]
     fn a_denial_names_the_right_and_anything_else_may_pass() {

@@ -62,6 +62,10 @@ pub fn feed(input: &[u8]) {
         let _ = client.configs(&[Resource::ClusterDefaults], None).await;
         let _ = client.alter_configs(&Resource::ClusterDefaults, &[], true).await;
         let _ = client.elect_preferred(&[("t".to_owned(), 0)]).await;
+        let moves = [super::Move { topic: "t".into(), index: 0, from: vec![1], to: vec![1, 2] }];
+        let new = [super::NewTopic { name: "t".into(), partitions: 1, replicas: 1, config: Vec::new() }];
+        let _ = (client.reassign(&moves).await, client.create_topics(&new, true).await);
+        let _ = client.add_partitions(&[("t".to_owned(), 2)]).await;
         let _ = zookeeper_mode(tokio::io::join(input, tokio::io::sink())).await;
     });
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::{
-    ElectLeadersRequest, ElectLeadersResponse, ListPartitionReassignmentsRequest, TopicName,
+    BrokerId, ElectLeadersRequest, ElectLeadersResponse, ListPartitionReassignmentsRequest, TopicName,
 };
 
 use super::client::Client;
 use super::connection::SERVER_TIMEOUT_MS;
 use super::errors::{Action, is_gone};
+use super::topics::Move;
 use crate::model::Result;
 
 /// As many as a KRaft controller moves in one round of its own rebalance.
@@ -28,15 +29,25 @@ impl Client {
 
     /// The partitions whose replicas are being moved, sorted.
     pub async fn reassignments(&self) -> Result<Vec<(String, i32)>> {
+        Ok(self.moves().await?.into_iter().map(|it| (it.topic, it.index)).collect())
+    }
+
+    /// The same, with the replicas that each had and will have.
+    pub async fn moves(&self) -> Result<Vec<Move>> {
         let request = ListPartitionReassignmentsRequest::default().with_topics(None).with_timeout_ms(SERVER_TIMEOUT_MS);
         let reply = self.connection.call(&request).await?;
         Action { doing: "list the reassignments", right: "Describe on the cluster" }
             .check(reply.error_code, reply.error_message.as_ref())?;
         let mut moving = Vec::new();
         for topic in &reply.topics {
-            moving.extend(topic.partitions.iter().map(|partition| (topic.name.to_string(), partition.partition_index)));
+            moving.extend(topic.partitions.iter().map(|it| {
+                let without =
+                    |others: &[BrokerId]| it.replicas.iter().filter(|id| !others.contains(id)).map(|id| id.0).collect();
+                let (from, to) = (without(&it.adding_replicas), without(&it.removing_replicas));
+                Move { topic: topic.name.to_string(), index: it.partition_index, from, to }
+            }));
         }
-        moving.sort();
+        moving.sort_by(|a, b| (&a.topic, a.index).cmp(&(&b.topic, b.index)));
         Ok(moving)
     }
 }

@@ -9,9 +9,12 @@ pub mod fuzz;
 mod leaders;
 mod security;
 mod snapshot;
+mod topics;
 mod zookeeper;
 
 pub use client::Client;
+pub use configs::ConfigChange;
 pub use security::{Security, certificate_expiry, tls_provider};
 pub use snapshot::{Broker, Config, LogDir, Metadata, Partition, Permissions, Quorum, Replica, Resource, Source, Type};
+pub use topics::{Move, NewTopic};
 pub use zookeeper::{ZooKeeperMode, zookeeper_mode};

@@ -92,6 +92,7 @@ named! {
         Kernel = "kernel",
         Unit = "unit",
         DynamicConfig = "dynamic_config",
+        Topic = "topic",
         Restart = "restart_pending",
         Leaders = "leaders",
     }
@@ -105,6 +106,7 @@ impl DriftKind {
             ChangeKind::Kernel => Some(Self::Kernel),
             ChangeKind::Unit => Some(Self::Unit),
             ChangeKind::DynamicConfig => Some(Self::DynamicConfig),
+            ChangeKind::Topic => Some(Self::Topic),
             ChangeKind::Unfinished => Some(Self::Restart),
             ChangeKind::Command | ChangeKind::Unknown => None,
         }

@@ -13,6 +13,7 @@ pub struct Applied {
     pub changed: BTreeSet<String>,
     /// Hosts, in the order of their restarts.
     pub restarted: Vec<String>,
+    pub topics: usize,
     pub dynamic_configs: usize,
     pub leaders_moved: usize,
     /// Partitions whose preferred replica is out of sync, so that it cannot lead.

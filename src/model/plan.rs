@@ -10,7 +10,7 @@ pub const PLAN_VERSION: u32 = 1;
 pub struct Plan {
     pub version: u32,
     pub hosts: Vec<HostPlan>,
-    /// Dynamic configs. They change once, after the last wave.
+    /// Topics, which change before the roll, and dynamic configs, which change once, after the last wave.
     pub cluster: Vec<Change>,
     /// A forecast: each wave is chosen again from the cluster's state when its turn comes.
     pub waves: Vec<Vec<String>>,
@@ -74,6 +74,11 @@ impl Change {
     pub fn new(kind: ChangeKind, target: impl Into<String>, diff: impl Into<String>) -> Self {
         Self { kind, target: target.into(), diff: diff.into(), clients_notice: Vec::new() }
     }
+
+    /// Tells the cluster's changes to topics from its dynamic configs.
+    pub fn is_about_topics(&self) -> bool {
+        matches!(self.kind, ChangeKind::Topic | ChangeKind::Unfinished) || self.target.starts_with("topic ")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -85,6 +90,7 @@ pub enum ChangeKind {
     Kernel,
     Unit,
     DynamicConfig,
+    Topic,
     Command,
     /// Depends on the result of a step that only an apply runs.
     Unknown,
@@ -140,6 +146,8 @@ pub enum Guard {
     MinIsr,
     LessDurable,
     Racks,
+    Partitions,
+    DiskSpace,
     InvalidValue,
     UnknownKey,
     NoEffect,
@@ -150,7 +158,7 @@ pub enum Guard {
 }
 
 impl Guard {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 19] = [
         Self::Stop,
         Self::NoSpareReplica,
         Self::NoSpareVoter,
@@ -161,6 +169,8 @@ impl Guard {
         Self::MinIsr,
         Self::LessDurable,
         Self::Racks,
+        Self::Partitions,
+        Self::DiskSpace,
         Self::InvalidValue,
         Self::UnknownKey,
         Self::NoEffect,
@@ -182,6 +192,8 @@ impl Guard {
             Self::MinIsr => "min-isr",
             Self::LessDurable => "less-durable",
             Self::Racks => "racks",
+            Self::Partitions => "partitions",
+            Self::DiskSpace => "disk-space",
             Self::InvalidValue => "invalid-value",
             Self::UnknownKey => "unknown-key",
             Self::NoEffect => "no-effect",

@@ -68,7 +68,7 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     Ok(Outcome::default())
 }
 
-fn property_text(key: &str, value: &Value) -> Result<String> {
+pub(super) fn property_text(key: &str, value: &Value) -> Result<String> {
     match value.kind() {
         ValueKind::Bool => Ok(value.is_true().to_string()),
         ValueKind::Seq | ValueKind::Iterable => Ok(strings(value).join(",")),

@@ -28,6 +28,7 @@ mod kafka_properties;
 mod kafka_required;
 mod kafka_roll;
 mod kafka_sysctl;
+mod kafka_topic;
 mod kafka_unit;
 mod lineinfile;
 mod lines;
@@ -84,6 +85,7 @@ static MODULES: &[&Module] = &[
     &kafka_properties::MODULE,
     &kafka_roll::MODULE,
     &kafka_sysctl::MODULE,
+    &kafka_topic::MODULE,
     &lineinfile::MODULE,
     &package::MODULE,
     &package_facts::MODULE,

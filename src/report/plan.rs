@@ -10,6 +10,11 @@ use crate::model::{Change, ChangeKind, HostPlan, Plan, count};
 
 pub fn text(plan: &Plan) -> String {
     let mut out = String::new();
+    let (topics, dynamic): (Vec<&Change>, Vec<&Change>) = plan.cluster.iter().partition(|it| it.is_about_topics());
+    if !topics.is_empty() {
+        let _ = writeln!(out, "{}", style("Topics").bold());
+        topics.iter().for_each(|change| show(&mut out, change, &change.diff, ""));
+    }
     changes(&mut out, plan);
     section(&mut out, "Steps that change nothing", plan, |host| &host.steps);
     section(&mut out, "Restarts", plan, |host| &host.restart);
@@ -17,9 +22,9 @@ pub fn text(plan: &Plan) -> String {
         let waves: Vec<String> = plan.waves.iter().map(|wave| plain(&wave.join(" + "))).collect();
         let _ = writeln!(out, "  Order: {}, then a preferred leader election\n", waves.join(", "));
     }
-    if !plan.cluster.is_empty() {
+    if !dynamic.is_empty() {
         let _ = writeln!(out, "{}", style("Dynamic configs, which apply at once, after the last restart").bold());
-        plan.cluster.iter().for_each(|change| show(&mut out, change, &change.diff, ""));
+        dynamic.iter().for_each(|change| show(&mut out, change, &change.diff, ""));
     }
     section(&mut out, "Restart pending; `kmend roll` makes it", plan, |host| &host.restart_pending);
     section(&mut out, "Notes", plan, |host| &host.notes);
@@ -144,8 +149,9 @@ fn totals(plan: &Plan) -> String {
         false => format!("No changes on {}", count(plan.hosts.len(), "host")),
         true => format!("Plan: {changed} of {} to change, {restarted} to restart", count(plan.hosts.len(), "host")),
     };
-    if !plan.cluster.is_empty() {
-        text += &format!(", {}", count(plan.cluster.len(), "dynamic config"));
+    let topics = plan.cluster.iter().filter(|change| change.is_about_topics()).count();
+    for (number, noun) in [(topics, "topic change"), (plan.cluster.len() - topics, "dynamic config")] {
+        text.extend((number > 0).then(|| format!(", {}", count(number, noun))));
     }
     if !plan.errors.is_empty() {
         text += &format!("; {}", count(plan.errors.len(), "error"));

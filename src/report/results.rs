@@ -7,6 +7,7 @@ use crate::model::{Applied, Status, count};
 
 pub fn summary(applied: &Applied) -> String {
     let parts = [
+        (applied.topics, "topic", "changed"),
         (applied.changed.len(), "host", "changed"),
         (applied.restarted.len(), "node", "restarted"),
         (applied.dynamic_configs, "dynamic config", "set"),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::guards::Waivers;
+use crate::guards::{Waivers, cure};
 use crate::host::{Snapshot, partition_name};
 use crate::kafka::Partition;
 use crate::model::{Guard, Trip, count, some_of};
@@ -90,9 +90,11 @@ pub fn never(snapshot: &Snapshot, stopping: &BTreeSet<i32>, waivers: &Waivers) -
     let mut trips: Vec<Trip> = thin
         .into_iter()
         .map(|(topic, (replicas, min_isr))| {
+            let cure = cure(snapshot, topic).map(|entry| format!("; to cure it, apply kmend_topics: [{entry}]"));
             let message = format!(
-                "{topic} has {} and a min ISR of {min_isr}, so a restart interrupts it",
-                count(replicas, "replica")
+                "{topic} has {} and a min ISR of {min_isr}, so a restart interrupts it{}",
+                count(replicas, "replica"),
+                cure.unwrap_or_default()
             );
             Trip::new(Guard::NoSpareReplica, message).about_topic(topic)
         })

@@ -135,6 +135,14 @@ fn a_secured_cluster_takes_a_standard_client_config() {
     let run = kmend(&lab, &format!("apply -v {}", login("limited-scram-512"))).succeeded();
     assert!(!run.to_string().contains("-secret"), "{run}");
     assert_converged(&lab, &login("admin-mtls-pem"));
+    for (entry, right) in [
+        ("{name: fresh}", "Create on topic fresh"),
+        ("{name: events, config: {segment.ms: 60000}}", "AlterConfigs on topic events"),
+        ("{name: events, partitions: 7}", "Alter on topic events"),
+    ] {
+        let topics = format!("--tags topics -e '{{kmend_topics: [{entry}]}}' {}", login("limited-scram-512"));
+        says(kmend(&lab, &format!("plan {topics}")).exited(5), &format!("lacks {right}"));
+    }
     assert_eq!(restarts(&lab), [1, 1, 1]);
     assert_unnoticed(&lab, producer);
 }

@@ -19,4 +19,5 @@ mod main_job;
 mod profiles;
 mod staging;
 mod support;
+mod topics;
 mod turns;

@@ -91,7 +91,7 @@ impl Engine {
                     if error.failure == Failure::Unreachable { HostState::Unreachable } else { HostState::Failed }
                 }
                 Ok(running) => {
-                    let decision = self.decide(host, &running, &limits);
+                    let decision = self.withhold_topics_together(host, self.decide(host, &running, &limits));
                     let mut found = self.differences(host, &running, &decision);
                     if let Some(hold) = &holds[host] {
                         found.iter_mut().for_each(|it| it.left = Some(hold.clone()));
@@ -186,10 +186,11 @@ impl Engine {
         let drifted = findings.staged.changes().filter(|(_, edit)| edit.after != State::Unknown);
         let drifted: BTreeSet<&Target> = drifted.map(|(target, _)| target).collect();
         let written: BTreeSet<&Target> = findings.staged.writes().map(|(target, _)| target).collect();
-        let refusal = |target: &Target| match written.contains(target) {
-            true => limits.rolled_back.get(target).cloned(),
-            false if limits.cluster_changes.contains(&*target_name(target)) => limits.unchecked.clone(),
-            false => Some(Why::Playbook.because("it reaches every broker, which --limit rules out")),
+        let refusal = |target: &Target| match target {
+            Target::Topics(request) => self.topics_stay(&request.cluster).or(limits.unchecked.clone()),
+            _ if written.contains(target) => limits.rolled_back.get(target).cloned(),
+            _ if limits.cluster_changes.contains(&*target_name(target)) => limits.unchecked.clone(),
+            _ => Some(Why::Playbook.because("it reaches every broker, which --limit rules out")),
         };
         let refused = drifted.iter().filter_map(|target| Some(((*target).clone(), refusal(target)?)));
         let unknown = || Why::Step.because("Kafka starts from a file that only `kmend apply` can check");
@@ -212,12 +213,12 @@ impl Engine {
     fn differences(&self, host: usize, running: &Running, decision: &Decision) -> Vec<Difference> {
         let (name, findings) = (Some(&*self.runs[host].name), &self.findings[host]);
         let written: BTreeSet<&Target> = findings.staged.writes().map(|(target, _)| target).collect();
-        let mut found = Vec::new();
+        let mut found = self.topic_differences(host, decision);
         // A reload that follows from an edit is no drift of its own.
         let has_files = written.iter().any(|target| target.path().is_some());
         for (target, edit) in findings.staged.changes().filter(|(it, _)| **it != Target::SystemdReload || !has_files) {
             let change = change_of(target, edit);
-            let Some(kind) = DriftKind::of(change.kind) else { continue };
+            let Some(kind) = DriftKind::of(change.kind).filter(|kind| *kind != DriftKind::Topic) else { continue };
             let is_own = written.contains(target) || matches!(target, Target::Dynamic(it) if it.broker.is_some());
             let difference = Difference::new(name.filter(|_| is_own), kind, change.target, change.diff);
             let times_corrected = running.precedent.reverted.get(target).map_or(0, |reverts| reverts.corrections);

@@ -4,6 +4,7 @@ mod check;
 mod decide;
 mod kafka;
 mod precedent;
+mod topics;
 mod trace;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
