@@ -54,6 +54,11 @@ pub fn is_in_use() -> bool {
     !known().lines.is_empty()
 }
 
+pub fn is_whole_value(text: &str) -> bool {
+    let known = known();
+    text.trim().lines().next().is_some() && text.trim().lines().all(|line| known.lines.contains(line.trim()))
+}
+
 pub fn is_in(text: &str) -> bool {
     !find(text).is_empty()
 }

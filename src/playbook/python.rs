@@ -69,7 +69,7 @@ pub(super) fn type_name(value: &Value) -> &'static str {
     }
 }
 
-fn repr(value: &Value) -> String {
+pub(super) fn repr(value: &Value) -> String {
     match value.kind() {
         ValueKind::None => "None".to_owned(),
         ValueKind::Bool => if value.is_true() { "True" } else { "False" }.to_owned(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use minijinja::Value;
 
+use super::config::Config;
 use super::files::{Place, SourceFile};
 use super::jinja::{self, Context, Dialect};
 use super::play::{Loop, LoopKind};
@@ -77,9 +78,9 @@ impl Scope {
                 Test::Rendered => self.render(&condition.written)?.unwrap_or_default(),
             };
             // Older Ansible takes "false" as true, and newer refuses all but booleans.
-            if value.as_str().is_some() {
+            if value.as_str().is_some() && !Config::current().allows_broken_conditionals {
                 let error = condition.written.error(format!("the condition `{condition}` gives a string"));
-                return Err(error.hint("add `| bool`, or `| length > 0` to test that it is not empty").into());
+                return Err(error.hint("add `| bool`, or `| length > 0` to test that it is not empty; or set `allow_broken_conditionals` in ansible.cfg").into());
             }
             if !value.is_true() {
                 return Ok(false);

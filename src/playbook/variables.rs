@@ -288,7 +288,7 @@ impl Layers {
         self.variables.inventory.select(pattern)
     }
 
-    fn playbook_folder(&self) -> Option<&Place> {
+    pub fn playbook_folder(&self) -> Option<&Place> {
         self.play.as_ref().map(|play| &play.folder).or(self.variables.playbook_folder.as_ref())
     }
 

@@ -1,4 +1,4 @@
-//! Decrypts Ansible Vault's formats 1.1 and 1.2, with the passwords that this run was given.
+//! Ansible Vault's formats 1.1 and 1.2, and the passwords that this run was given.
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -25,12 +25,13 @@ pub fn add_password(password: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// An executable file is run, and prints the password.
-pub fn add_password_file(path: &Path) -> Result<()> {
+/// An executable file is run, and prints the password. One named `*-client` is told the vault's `label`.
+pub fn add_password_file(path: &Path, label: &str) -> Result<()> {
     let place = Place::Disk(path.into());
     let added = if script::is_executable(path) {
         let is_client = path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("-client"));
-        let printed = script::output(path, if is_client { &["--vault-id", "default"] } else { &[] })?;
+        let request = ["--vault-id", label];
+        let printed = script::output(path, if is_client { &request } else { &[] })?;
         add_password(String::from_utf8_lossy(&printed).trim_matches(['\r', '\n']).as_bytes())
     } else {
         add_password(place.read(MAX_TEXT_BYTES)?.bytes.trim_ascii())
@@ -46,7 +47,39 @@ pub(super) fn is_vault(text: &[u8]) -> bool {
     without_lead(text).starts_with(b"$ANSIBLE_VAULT;")
 }
 
+/// For AES, then for the signature, then the counter's start.
+fn keys(password: &[u8], salt: &[u8]) -> [u8; 80] {
+    let mut keys = [0; 80];
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ROUNDS, salt, password, &mut keys);
+    keys
+}
+
+fn signer(keys: &[u8; 80]) -> hmac::Key {
+    hmac::Key::new(hmac::HMAC_SHA256, &keys[32..64])
+}
+
+fn apply_cipher(keys: &[u8; 80], data: &mut [u8]) {
+    let cipher = ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&keys[..32], &keys[64..]);
+    cipher.expect("the lengths are fixed").apply_keystream(data);
+}
+
+pub(super) fn encrypt(plain: &[u8], password: &[u8], salt: &[u8], label: &str) -> String {
+    let (keys, padding) = (keys(password, salt), 16 - plain.len() % 16);
+    let mut data = [plain, &vec![padding as u8; padding]].concat();
+    apply_cipher(&keys, &mut data);
+    let body = hex::encode([salt, hmac::sign(&signer(&keys), &data).as_ref(), &data].map(hex::encode).join("\n"));
+    let lines: String = body.as_bytes().chunks(80).map(|line| String::from_utf8_lossy(line) + "\n").collect();
+    match label {
+        "" | "default" => format!("$ANSIBLE_VAULT;1.1;AES256\n{lines}"),
+        label => format!("$ANSIBLE_VAULT;1.2;AES256;{label}\n{lines}"),
+    }
+}
+
 pub(super) fn decrypt(text: &[u8]) -> Result<Vec<u8>> {
+    decrypt_with(text, &PASSWORDS.read().unwrap_or_else(PoisonError::into_inner))
+}
+
+pub(super) fn decrypt_with(text: &[u8], passwords: &[Vec<u8>]) -> Result<Vec<u8>> {
     let damaged = || Error::input("the vault is damaged").hint("check it with `ansible-vault view`");
     let mut words = without_lead(text).splitn(2, |byte| *byte == b'\n');
     let header: Vec<&[u8]> =
@@ -60,25 +93,16 @@ pub(super) fn decrypt(text: &[u8]) -> Result<Vec<u8>> {
         body.splitn(3, |byte| *byte == b'\n').map(|part| hex::decode(part).ok()).collect();
     let [salt, signature, mut data] = parts.and_then(|parts| <[_; 3]>::try_from(parts).ok()).ok_or_else(damaged)?;
 
-    let passwords = PASSWORDS.read().unwrap_or_else(PoisonError::into_inner);
-    let derive = |password: &Vec<u8>| {
-        let mut keys = [0; 80];
-        pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ROUNDS, &salt, password, &mut keys);
-        keys
-    };
-    let signs =
-        |keys: &[u8; 80]| hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, &keys[32..64]), &data, &signature).is_ok();
-    let keys = passwords.iter().map(derive).find(signs).ok_or_else(|| {
+    let signs = |keys: &[u8; 80]| hmac::verify(&signer(keys), &data, &signature).is_ok();
+    let keys = passwords.iter().map(|password| keys(password, &salt)).find(signs).ok_or_else(|| {
         let cause = if passwords.is_empty() {
             "no password was given for this vault"
         } else {
             "the password does not open this vault"
         };
-        Error::input(cause).hint("give its password with --vault-password-file or --ask-vault-pass")
+        Error::input(cause).hint("give its password with --vault-password-file, --vault-id or --ask-vault-pass")
     })?;
-    ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&keys[..32], &keys[64..])
-        .map_err(|_| damaged())?
-        .apply_keystream(&mut data);
+    apply_cipher(&keys, &mut data);
     let length = data.last().and_then(|padding| data.len().checked_sub(usize::from(*padding))).ok_or_else(damaged)?;
     data.truncate(length);
     Ok(data)

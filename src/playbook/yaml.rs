@@ -22,7 +22,17 @@ pub fn parse_data(file: &Arc<str>, text: &str) -> Result<Template> {
     read(file, text, true)
 }
 
+/// Like `parse_data`, for any number of documents.
+pub fn parse_documents(file: &Arc<str>, text: &str) -> Result<Vec<Template>> {
+    read_documents(file, text, true, usize::MAX)
+}
+
 fn read(file: &Arc<str>, text: &str, is_data: bool) -> Result<Template> {
+    let nothing = || Template::scalar((), &Location { file: file.clone(), line: 1 });
+    Ok(read_documents(file, text, is_data, 1)?.pop().unwrap_or_else(nothing))
+}
+
+fn read_documents(file: &Arc<str>, text: &str, is_data: bool, most: usize) -> Result<Vec<Template>> {
     let start = Location { file: file.clone(), line: 1 };
     // The parser takes a NUL for the end of the text.
     if text.contains('\0') {
@@ -36,15 +46,15 @@ fn read(file: &Arc<str>, text: &str, is_data: bool) -> Result<Template> {
         aliased: 0,
         is_data,
     };
-    let mut document = None;
+    let mut documents = Vec::new();
     loop {
         match reader.next()? {
-            Event::StreamEnd => return Ok(document.unwrap_or_else(|| Template::scalar((), &reader.at))),
-            Event::DocumentStart(_) if document.is_some() => {
+            Event::StreamEnd => return Ok(documents),
+            Event::DocumentStart(_) if documents.len() == most => {
                 return Err(reader.error("a second YAML document starts here").hint("remove the `---`"));
             }
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
-            event => document = Some(reader.node(event, 0, is_data)?.template),
+            event => documents.push(reader.node(event, 0, is_data)?.template),
         }
     }
 }

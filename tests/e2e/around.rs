@@ -29,6 +29,8 @@ fn what_comes_from_a_vault_reaches_the_host_and_no_output() {
 
     let run =
         |command: &str, code| kmend(&lab, &format!("{command} {play} --vault-password-file password.sh")).exited(code);
+    write_script(&lab, "keys-client", r#"[ "$*" = '--vault-id prod' ] && echo second"#);
+    kmend(&lab, &format!("plan {VAULTED_PLAY} --vault-id password --vault-id prod@keys-client")).succeeded();
     let runs = [
         says(says(run("plan", 0), "-visible=1\n    -one=********\n"), "+visible=2\n    +one=********\n"),
         run("plan --format json", 0),

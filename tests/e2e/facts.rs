@@ -35,6 +35,7 @@ fn facts_and_magic_variables_are_ansibles() {
     let lab = Lab::hosts(1).python().start();
     lab.sh("broker1", SEED);
     lab.write("facts.yml", include_str!("playbooks/facts.yml"));
+    lab.write("ansible.cfg", "[defaults]\nallow_broken_conditionals = true\n");
     let seen = || {
         serde_json::from_str::<Value>(&lab.sh("broker1", "cat /etc/seen; rm /etc/seen /etc/ansible/facts.d/late.fact"))
     };

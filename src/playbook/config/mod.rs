@@ -12,7 +12,7 @@ use super::to_bool;
 use crate::model::{Error, Location, Result};
 
 /// Settings that would change the hosts or the bytes: the key, its variable, and the values that change nothing.
-const REFUSED: [(&str, &str, &[&str]); 28] = [
+const REFUSED: [(&str, &str, &[&str]); 27] = [
     ("defaults.become_password_file", "BECOME_PASSWORD_FILE", &[]),
     ("defaults.connection_password_file", "CONNECTION_PASSWORD_FILE", &[]),
     ("defaults.error_on_undefined_vars", "ERROR_ON_UNDEFINED_VARS", &["true"]),
@@ -30,7 +30,6 @@ const REFUSED: [(&str, &str, &[&str]); 28] = [
     ("defaults.transport", "TRANSPORT", &["ssh", "smart", "paramiko"]),
     ("defaults.vars_plugins", "VARS_PLUGINS", &[]),
     ("defaults.vars_plugins_enabled", "VARS_ENABLED", &["host_group_vars"]),
-    ("defaults.vault_identity_list", "VAULT_IDENTITY_LIST", &[]),
     ("defaults.yaml_valid_extensions", "YAML_FILENAME_EXT", &[]),
     ("inventory.ignore_extensions", "INVENTORY_IGNORE", &[]),
     ("inventory.ignore_patterns", "INVENTORY_IGNORE_REGEX", &[]),
@@ -56,11 +55,14 @@ pub struct Config {
     pub become_user: Option<String>,
     pub become_ask_pass: bool,
     pub vault_password_file: Option<PathBuf>,
+    pub vault_ids: Vec<String>,
     pub ask_vault_pass: bool,
     /// This folder has an `ansible.cfg`, but anyone could have put it there.
     pub passed_over: bool,
     pub(super) roles_path: Vec<PathBuf>,
     pub(super) merges_maps: bool,
+    /// Whether a condition may give a string, as it could before ansible-core 2.19.
+    pub(super) allows_broken_conditionals: bool,
     pub(super) gathers_only_if_asked: bool,
     pub(super) ansible_managed: Option<String>,
 }
@@ -102,6 +104,7 @@ impl Config {
         let port = source.get("defaults.remote_port", "REMOTE_PORT");
         let roles = source.get("defaults.roles_path", "ROLES_PATH");
         let (folder, roles) = roles.as_ref().map_or((here, USUAL_ROLES_PATH), |it| (it.folder, &it.value));
+        let vault_ids = text("defaults.vault_identity_list", "VAULT_IDENTITY_LIST").unwrap_or_default();
         Ok(Self {
             inventory: source.inventory(),
             remote_user: text("defaults.remote_user", "REMOTE_USER"),
@@ -116,8 +119,10 @@ impl Config {
             become_user: text("privilege_escalation.become_user", "BECOME_USER"),
             become_ask_pass: flag("privilege_escalation.become_ask_pass", "BECOME_ASK_PASS")?,
             vault_password_file: path("defaults.vault_password_file", "VAULT_PASSWORD_FILE"),
+            vault_ids: vault_ids.split(',').map(|id| id.trim().to_owned()).filter(|id| !id.is_empty()).collect(),
             ask_vault_pass: flag("defaults.ask_vault_pass", "ASK_VAULT_PASS")?,
             passed_over,
+            allows_broken_conditionals: flag("defaults.allow_broken_conditionals", "ALLOW_BROKEN_CONDITIONALS")?,
             roles_path: roles.split(':').map(|each| source.path(folder, each)).collect(),
             merges_maps: source.choice("defaults.hash_behaviour", "HASH_BEHAVIOUR", &["replace", "merge"])?
                 == Some("merge"),

@@ -5,6 +5,7 @@ use minijinja::{State, Value};
 
 use super::missing::text;
 use super::{Result, invalid, raise};
+use crate::playbook::limits::MAX_TEXT_BYTES;
 use crate::playbook::python::{is_list, is_map, type_name};
 use crate::playbook::unknown;
 
@@ -44,6 +45,16 @@ pub fn only(arguments: &[Value], name: &str) -> Result {
 
 pub fn flag(argument: &Option<Value>) -> bool {
     argument.as_ref().is_some_and(Value::is_true)
+}
+
+pub fn flag_or(argument: &Option<Value>, default: bool) -> bool {
+    argument.as_ref().map_or(default, Value::is_true)
+}
+
+/// A width, a length or a number of times.
+pub fn count_or(argument: Option<Value>, default: usize) -> Result<usize> {
+    let count = text_or(argument, &default.to_string())?.trim().parse().ok().filter(|count| *count <= MAX_TEXT_BYTES);
+    count.ok_or_else(|| invalid(format!("expected a whole number from 0 to {MAX_TEXT_BYTES}")))
 }
 
 pub fn text_or(argument: Option<Value>, default: &str) -> Result<String> {

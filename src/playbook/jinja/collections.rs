@@ -1,13 +1,12 @@
 //! Filters on lists and maps.
 
 use indexmap::{IndexMap, IndexSet};
-use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{State, Value};
 
 use super::arguments::{Filter, bind, flag, list, map, needed, only, split, text_or};
 use super::context::Context;
 use super::missing::{Missing, defined, required, text};
-use super::operators::item;
+use super::operators::{arithmetic, item};
 use super::{Result, invalid};
 use crate::model::Error;
 use crate::playbook::limits::MAX_NESTING;
@@ -15,6 +14,7 @@ use crate::playbook::python::{is_list, is_map, pairs};
 
 pub const FILTERS: &[(&str, Filter)] = &[
     ("join", join),
+    ("sum", sum),
     ("first", |state, value, arguments| end(state, arguments, value.try_iter()?.next())),
     ("last", |state, value, arguments| end(state, arguments, list(value)?.pop())),
     ("selectattr", |state, value, arguments| select_by_attribute(state, value, arguments, true)),
@@ -39,6 +39,18 @@ fn join(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
     Ok(items.iter().map(text).collect::<Result<Vec<_>>>()?.join(&text_or(separator, "")?).into())
 }
 
+fn sum(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let [attribute, start] = bind(arguments, ["attribute", "start"])?;
+    let mut terms = vec![start.unwrap_or(0.into())];
+    for each in list(value)? {
+        terms.push(attribute.as_ref().map_or(Ok(each.clone()), |path| required(&follow(state, &each, path)?))?);
+    }
+    match is_list(&terms[0]) {
+        true => Ok(terms.iter().map(list).collect::<Result<Vec<_>>>()?.concat().into()),
+        false => terms[1..].iter().try_fold(terms[0].clone(), |sum, term| arithmetic(&sum, term, 1)),
+    }
+}
+
 /// Follows a path such as `a.0.b`.
 fn follow(state: &mut State, value: &Value, path: &Value) -> Result {
     text(path)?.split('.').try_fold(value.clone(), |value, step| {
@@ -61,11 +73,11 @@ fn select_by_attribute(state: &mut State, value: &Value, arguments: &[Value], wa
 }
 
 /// `dict()`, of maps, lists of pairs and named arguments.
-pub fn dict(state: &mut State, arguments: Rest<ValueOrKwargs>) -> Result {
+pub fn dict(state: &mut State, arguments: &[Value]) -> Result {
     let mut entries = Vec::new();
-    for argument in arguments.into_values() {
-        entries.extend(pairs(&argument).filter(|_| is_map(&argument)));
-        for pair in list(&defined(state, &argument)?)?.iter().filter(|_| !is_map(&argument)) {
+    for argument in arguments {
+        entries.extend(pairs(argument).filter(|_| is_map(argument)));
+        for pair in list(&defined(state, argument)?)?.iter().filter(|_| !is_map(argument)) {
             let [key, value] = list(pair)?.try_into().map_err(|_| invalid("`dict` takes a list of pairs"))?;
             entries.push((key, value));
         }
@@ -148,7 +160,7 @@ fn flatten(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     flattened(list(value)?, levels, skip_nulls.is_none() || flag(&skip_nulls)).map(Value::from)
 }
 
-fn flattened(items: Vec<Value>, levels: usize, skip_nulls: bool) -> Result<Vec<Value>> {
+pub fn flattened(items: Vec<Value>, levels: usize, skip_nulls: bool) -> Result<Vec<Value>> {
     let mut flat = Vec::new();
     for item in items {
         if levels > 0 && is_list(&item) {

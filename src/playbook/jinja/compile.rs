@@ -9,7 +9,7 @@ use minijinja::{AutoEscape, Value};
 
 use super::context::Context;
 use super::library::{self, ENVIRONMENT, Printed};
-use super::{Result, depth, derived, describe, invalid, line, link, operators, raise_on_line};
+use super::{Result, depth, derived, describe, invalid, line, link, mutable, operators, raise_on_line};
 use crate::model::{self, Location};
 use crate::playbook::limits::MAX_TEXT_BYTES;
 
@@ -198,6 +198,9 @@ fn adapt(original: &Instructions<'static>) -> Result<Instructions<'static>> {
     let mut adapted = Instructions::new("", original.source());
     let (mut new_positions, mut length) = (Vec::new(), 0);
     let mut path = String::new();
+    let changes_values = (0..)
+        .map_while(|position| original.get(position))
+        .any(|it| matches!(it, Instruction::CallMethod(name, _) if mutable::is_changer(name)));
     for (position, instruction) in (0..).map_while(|position| Some((position, original.get(position)?))) {
         path = match instruction {
             Instruction::Lookup(name) => (*name).to_owned(),
@@ -211,6 +214,9 @@ fn adapt(original: &Instructions<'static>) -> Result<Instructions<'static>> {
         if matches!(instruction, Instruction::Include(_)) && statement().is_some_and(|it| it.starts_with("include")) {
             replacement = vec![Instruction::PushWith, instruction.clone(), Instruction::PopFrame];
         }
+        if changes_values {
+            thaw(&mut replacement, position.checked_sub(1).and_then(|before| original.get(before)));
+        }
         new_positions.push(length);
         for instruction in replacement {
             length = adapted.add_with_line(instruction, u16::try_from(line).unwrap_or(u16::MAX)) + 1;
@@ -222,6 +228,21 @@ fn adapt(original: &Instructions<'static>) -> Result<Instructions<'static>> {
         }
     }
     Ok(adapted)
+}
+
+/// Makes each new list or map one that can be changed.
+fn thaw(replacement: &mut Vec<Instruction<'static>>, previous: Option<&Instruction>) {
+    use Instruction::*;
+    let call = |name| ApplyFilter(name, Some(1), UNCACHED);
+    let is_new = matches!(previous, Some(ApplyFilter(..) | CallFunction(..) | CallMethod(..) | Add | Slice));
+    match replacement.as_slice() {
+        [LoadConst(value)] if value.as_object().is_some() && !value.is_kwargs() => {
+            replacement.push(call(mutable::THAW))
+        }
+        [BuildList(Some(_)) | BuildMap(_)] => replacement.push(call(mutable::THAW_TOP)),
+        [StoreLocal(_)] if is_new => replacement.insert(0, call(mutable::THAW_TOP)),
+        _ => {}
+    }
 }
 
 pub fn jump_target<'a>(instruction: &'a mut Instruction) -> Option<&'a mut u32> {
@@ -254,12 +275,13 @@ fn replace(instruction: &Instruction<'static>, path: &str) -> model::Result<Vec<
             call(derived::SLICED, 2),
         ],
         StringConcat => vec![call("~", 2)],
+        Sub => vec![call("-", 2)],
         Rem => vec![call("%", 2)],
         Lt => vec![call("<", 2)],
         Lte => vec![call("<=", 2)],
         Gt => vec![call(">", 2)],
         Gte => vec![call(">=", 2)],
-        Add | Sub | Mul | Div | IntDiv | Pow | Eq | Ne | In | CompareAndPreserve(_) => {
+        Add | Mul | Div | IntDiv | Pow | Eq | Ne | In | CompareAndPreserve(_) => {
             vec![Swap, require(), Swap, require(), same]
         }
         Not | Neg | PushLoop(_) | JumpIfFalse(_) | JumpIfFalseOrPop(_) | JumpIfTrueOrPop(_) => vec![require(), same],

@@ -1,11 +1,10 @@
-//! Filters for URLs, identifiers, sizes and paths.
+//! Filters for URLs, identifiers, sizes and Base64.
 
-use std::path::{Component, Path};
-
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use minijinja::{State, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::arguments::{Filter, bind, flag, list, only, text_or};
+use super::arguments::{Filter, bind, flag, list, text_or};
 use super::missing::text;
 use super::scalars::number;
 use super::strings::convert;
@@ -19,8 +18,13 @@ pub const FILTERS: &[(&str, Filter)] = &[
     }),
     ("to_uuid", to_uuid),
     ("human_readable", human_readable),
-    ("normpath", |_, value, arguments| convert(value, arguments, |path| joined(&steps(path)))),
-    ("relpath", relpath),
+    ("filesizeformat", |_, value, arguments| {
+        let [is_binary] = bind(arguments, ["binary"])?;
+        let size = text(value)?.trim().parse().map_err(|_| invalid("expected a number"))?;
+        Ok(minijinja_contrib::filters::filesizeformat(size, Some(flag(&is_binary))).into())
+    }),
+    ("b64encode", b64encode),
+    ("b64decode", b64decode),
 ];
 
 fn urlencode(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
@@ -62,29 +66,48 @@ fn human_readable(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     Ok(format!("{:.2} {}", size / suffix.0, suffix.1).into())
 }
 
-/// With `.` and `..` worked out, without a look at any disk.
-fn steps(path: &str) -> Vec<Component<'_>> {
-    let mut steps = Vec::new();
-    for step in Path::new(path).components() {
-        match (step, steps.last()) {
-            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => _ = steps.pop(),
-            _ => steps.push(step),
+fn b64encode(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let ([encoding, is_for_urls], text) = (bind(arguments, ["encoding", "urlsafe"])?, text(value)?);
+    let bytes = match Encoding::named(encoding)? {
+        Encoding::Utf8 => Some(text.into_bytes()),
+        Encoding::Utf16 => Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        Encoding::Latin1 => text.chars().map(|character| character.try_into().ok()).collect(),
+    };
+    let bytes = bytes.ok_or_else(|| invalid("the text does not fit the encoding"))?;
+    Ok(if flag(&is_for_urls) { BASE64_URL_SAFE.encode(bytes) } else { BASE64_STANDARD.encode(bytes) }.into())
+}
+
+fn b64decode(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let [encoding, is_for_urls] = bind(arguments, ["encoding", "urlsafe"])?;
+    let encoded: String = text(value)?.split_whitespace().collect();
+    let encoded = if flag(&is_for_urls) { encoded.replace('-', "+").replace('_', "/") } else { encoded };
+    let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| invalid("the text is not Base64"))?;
+    let decoded = match (Encoding::named(encoding)?, bytes.as_chunks()) {
+        (Encoding::Utf8, _) => str::from_utf8(&bytes).ok().map(str::to_owned),
+        (Encoding::Utf16, (units, [])) => {
+            char::decode_utf16(units.iter().copied().map(u16::from_le_bytes)).map(|it| it.ok()).collect()
+        }
+        (Encoding::Utf16, _) => None,
+        (Encoding::Latin1, _) => Some(bytes.iter().copied().map(char::from).collect()),
+    };
+    decoded
+        .map(Value::from)
+        .ok_or_else(|| invalid("the decoded bytes are not text in that encoding, which is UTF-8 by default"))
+}
+
+enum Encoding {
+    Utf8,
+    Utf16,
+    Latin1,
+}
+
+impl Encoding {
+    fn named(name: Option<Value>) -> Result<Self> {
+        match text_or(name, "utf8")?.to_lowercase().replace(['-', '_'], "").as_str() {
+            "utf8" | "ascii" => Ok(Self::Utf8),
+            "utf16le" => Ok(Self::Utf16),
+            "latin1" | "iso88591" => Ok(Self::Latin1),
+            _ => Err(invalid("the encoding must be utf-8, utf-16-le or latin-1")),
         }
     }
-    steps
-}
-
-fn joined(steps: &[Component]) -> String {
-    if steps.is_empty() { ".".to_owned() } else { std::path::PathBuf::from_iter(steps).display().to_string() }
-}
-
-fn relpath(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    let (path, start) = (text(value)?, text(&only(arguments, "start")?)?);
-    if !path.starts_with('/') || !start.starts_with('/') {
-        return Err(invalid("both paths must be absolute"));
-    }
-    let (path, start) = (steps(&path), steps(&start));
-    let shared = path.iter().zip(&start).take_while(|(a, b)| a == b).count();
-    Ok(joined(&[&vec![Component::ParentDir; start.len() - shared], &path[shared..]].concat()).into())
 }

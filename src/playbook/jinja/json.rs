@@ -12,6 +12,12 @@ use crate::playbook::python::{pairs, to_text};
 pub const FILTERS: &[(&str, Filter)] = &[
     ("to_json", |_, value, arguments| to_json(value, arguments, None)),
     ("to_nice_json", |_, value, arguments| to_json(value, arguments, Some(4))),
+    ("tojson", |_, value, arguments| {
+        let [indent] = bind(arguments, ["indent"])?;
+        let json = text(&to_json(value, &[indent.unwrap_or(().into()), true.into()], None)?)?;
+        let escaped = |json: String, sign: char| json.replace(sign, &format!("\\u{:04x}", u32::from(sign)));
+        Ok(Value::from_safe_string("<>&'".chars().fold(json, escaped)))
+    }),
     ("from_json", |_, value, arguments| {
         bind(arguments, [])?;
         let parsed: serde_json::Value =
@@ -24,12 +30,20 @@ struct Style {
     indent: Option<usize>,
     sort_keys: bool,
     ascii: bool,
+    comma: String,
+    colon: String,
 }
 
 fn to_json(value: &Value, arguments: &[Value], nice_indent: Option<usize>) -> Result {
-    let [indent, sort_keys, ascii] = bind(arguments, ["indent", "sort_keys", "ensure_ascii"])?;
+    let [indent, sort_keys, ascii, separators] =
+        bind(arguments, ["indent", "sort_keys", "ensure_ascii", "separators"])?;
+    let indent = indent.map_or(nice_indent, |indent| indent.as_usize());
+    let usual = Value::from_iter([if indent.is_some() { "," } else { ", " }, ": "]);
+    let separators = separators.filter(|_| nice_indent.is_none()).unwrap_or(usual);
     let style = Style {
-        indent: indent.map_or(nice_indent, |indent| indent.as_usize()),
+        indent,
+        comma: text(&separators.get_item_by_index(0)?)?,
+        colon: text(&separators.get_item_by_index(1)?)?,
         sort_keys: sort_keys.map_or(nice_indent.is_some(), |sort| sort.is_true()),
         ascii: ascii.is_none() || flag(&ascii),
     };
@@ -56,18 +70,20 @@ impl Style {
                 }
                 let entries = entries.iter().map(|(key, item)| {
                     let key = key.as_str().map_or_else(|| self.write(key, 0), str::to_owned);
-                    format!("{}: {}", self.string(&key), self.write(item, depth + 1))
+                    [self.string(&key), self.write(item, depth + 1)].join(&self.colon)
                 });
                 format!("{{{}}}", self.join(entries.collect(), depth))
             }
+            // A time, which has a `T` between its parts here.
+            ValueKind::Plain => self.string(&to_text(value).replacen(' ', "T", 1)),
             _ => self.string(&to_text(value)),
         }
     }
 
     fn join(&self, items: Vec<String>, depth: usize) -> String {
-        let Some(indent) = self.indent.filter(|_| !items.is_empty()) else { return items.join(", ") };
+        let Some(indent) = self.indent.filter(|_| !items.is_empty()) else { return items.join(&self.comma) };
         let (inner, outer) = (" ".repeat(indent * (depth + 1)), " ".repeat(indent * depth));
-        format!("\n{inner}{}\n{outer}", items.join(&format!(",\n{inner}")))
+        format!("\n{inner}{}\n{outer}", items.join(&format!("{}\n{inner}", self.comma)))
     }
 
     fn string(&self, text: &str) -> String {

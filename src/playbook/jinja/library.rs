@@ -4,23 +4,33 @@ use std::collections::BTreeMap;
 use std::error::Error as _;
 use std::sync::LazyLock;
 
-use minijinja::value::{Rest, ValueOrKwargs};
-use minijinja::{Environment, ErrorKind, State, UndefinedBehavior, Value, filters, functions, tests};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
+use minijinja::{Environment, ErrorKind, State, UndefinedBehavior, Value, filters, tests};
 
-use super::arguments::Filter;
+use super::arguments::{Filter, split};
 use super::context::Context;
 use super::missing::{Missing, defined, text};
 use super::{
-    Result, collections, derived, describe, encodings, invalid, json, link, lookups, methods, operators, predicates,
-    random, scalars, sequences, strings, yaml,
+    Result, addresses, collections, crypt, derived, describe, encodings, functions, invalid, json, layout, link,
+    lookups, markup, methods, mutable, operators, paths, predicates, random, scalars, sequences, strings, time, yaml,
 };
 use crate::model;
+use crate::playbook::python::pairs;
 use crate::playbook::unknown;
 
 /// These accept undefined arguments; every other filter and test fails on one.
 const TOLERANT: [&str; 5] = ["default", "d", "mandatory", "defined", "undefined"];
 /// These fail on an undefined input only.
 const TOLERANT_OF_ARGUMENTS: [&str; 1] = ["ternary"];
+/// minijinja's filters that take only by name what Jinja also takes by position.
+const BY_NAME: [(&str, &[&str]); 6] = [
+    ("sort", &["reverse", "case_sensitive", "attribute"]),
+    ("dictsort", &["case_sensitive", "by", "reverse"]),
+    ("groupby", &["attribute", "default", "case_sensitive"]),
+    ("unique", &["case_sensitive", "attribute"]),
+    ("min", &["case_sensitive", "attribute"]),
+    ("max", &["case_sensitive", "attribute"]),
+];
 
 type Table = BTreeMap<&'static str, Value>;
 
@@ -35,9 +45,9 @@ macro_rules! of_minijinja {
 
 static FILTERS: LazyLock<Table> = LazyLock::new(|| {
     let unchanged = of_minijinja!(filters:
-        abs attr batch capitalize dictsort escape format groupby indent items length list lower map max min reject
-        reverse round safe select slice sort sum title trim unique upper zip;
-        "count" = length "e" = escape
+        abs attr dictsort format groupby items length list map max min reject reverse round safe select sort
+        unique zip;
+        "count" = length
     );
     table(
         unchanged,
@@ -50,6 +60,12 @@ static FILTERS: LazyLock<Table> = LazyLock::new(|| {
             sequences::FILTERS,
             random::FILTERS,
             encodings::FILTERS,
+            paths::FILTERS,
+            layout::FILTERS,
+            markup::FILTERS,
+            time::FILTERS,
+            crypt::FILTERS,
+            addresses::FILTERS,
         ],
     )
 });
@@ -61,7 +77,7 @@ static TESTS: LazyLock<Table> = LazyLock::new(|| {
         "mapping" = is_mapping "none" = is_none "lower" = is_lower "upper" = is_upper "sameas" = is_sameas
         "in" = is_in "eq" = is_eq "equalto" = is_eq "==" = is_eq "ne" = is_ne "!=" = is_ne
     );
-    table(unchanged, &[predicates::TESTS])
+    table(unchanged, &[predicates::TESTS, paths::TESTS, markup::TESTS])
 });
 
 fn table<const N: usize>(unchanged: [(&'static str, Value); N], ours: &[&[(&'static str, Filter)]]) -> Table {
@@ -115,10 +131,8 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     lookups::register(&mut environment);
     derived::register(&mut environment);
     link::register(&mut environment);
-    environment.add_function("joiner", minijinja_contrib::globals::joiner);
-    environment.add_function("range", functions::range);
-    environment.add_function("dict", collections::dict);
-    environment.add_function("namespace", functions::namespace);
+    mutable::register(&mut environment);
+    functions::register(&mut environment);
     environment
 });
 
@@ -133,6 +147,7 @@ fn call(state: &mut State, name: &str, function: &Value, arguments: Rest<ValueOr
         *argument = defined(state, argument)?;
     }
     resolve_inner_name(name, &mut arguments).map_err(super::raise)?;
+    name_arguments(name, &mut arguments);
     let track = |made: &Value| arguments.iter().take(1).for_each(|input| derived::track(name, input, made));
     function.call(state, &arguments).inspect(track).map_err(|error| {
         match error.kind() == ErrorKind::UndefinedError || error.source().is_some() {
@@ -140,6 +155,18 @@ fn call(state: &mut State, name: &str, function: &Value, arguments: Rest<ValueOr
             false => invalid(format!("`{name}`: {}", describe(&error).cause)),
         }
     })
+}
+
+fn name_arguments(filter: &str, arguments: &mut Vec<Value>) {
+    let (positional, named) = split(arguments);
+    let names =
+        BY_NAME.iter().find(|(name, names)| *name == filter && (2..=names.len() + 1).contains(&positional.len()));
+    if let Some((_, names)) = names {
+        let given = named.iter().flat_map(pairs).map(|(name, value)| (name.to_string(), value));
+        let all =
+            Kwargs::from_iter(names.iter().map(|name| (*name).to_owned()).zip(positional[1..].to_vec()).chain(given));
+        *arguments = vec![positional[0].clone(), all.into()];
+    }
 }
 
 /// Some filters take the name of another filter or of a test.
@@ -159,7 +186,9 @@ fn resolve_inner_name(filter: &str, arguments: &mut [Value]) -> model::Result<()
 }
 
 pub fn filter_name(written: &str) -> model::Result<&'static str> {
-    short_name("filter", written, || FILTERS.keys().copied())
+    let of_utils =
+        written.strip_prefix("ansible.utils.").filter(|name| addresses::FILTERS.iter().any(|it| it.0 == *name));
+    short_name("filter", of_utils.unwrap_or(written), || FILTERS.keys().copied())
 }
 
 pub fn test_name(written: &str) -> model::Result<&'static str> {

@@ -1,18 +1,22 @@
 //! `lookup` and `query`, which read from the machine that kmend runs on. What they return is never rendered.
 
-use minijinja::value::{Rest, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, State, Value};
 
-use super::arguments::{bind, flag, map, split};
+use super::arguments::{bind, flag, flag_or, map, split, text_or};
+use super::collections::{entries, flattened};
 use super::context::Context;
 use super::missing::{Missing, is_undefined, required, text};
-use super::{Result, invalid, raise, sequences};
+use super::random::for_this_run;
+use super::strings::regex;
+use super::{Result, invalid, raise, sequences, tables};
 use crate::playbook::files::Place;
+use crate::playbook::limits::MAX_NESTING;
 use crate::playbook::python::{is_map, pairs, spread, to_bool};
-use crate::playbook::{Config, Var, unknown, unqualified};
+use crate::playbook::{Config, Var, script, unknown, unqualified};
 
-const PLUGINS: &str =
-    "config env file fileglob first_found inventory_hostnames nested sequence subelements template together vars";
+const PLUGINS: &str = "config csvfile dict env file fileglob first_found flattened indexed_items ini inventory_hostnames \
+    items lines list nested pipe random_choice sequence subelements template together unvault varnames vars";
 
 pub fn register(environment: &mut Environment) {
     for (name, as_list) in [("lookup", false), ("query", true), ("q", true)] {
@@ -24,41 +28,22 @@ pub fn register(environment: &mut Environment) {
 
 fn lookup(context: &Context, plugin: &str, arguments: &[Value], as_list: bool) -> Result {
     let (terms, named) = split(arguments);
-    let [wantlist, default, rstrip, template_vars] = bind(named, ["wantlist", "default", "rstrip", "template_vars"])?;
-    let one = |term: &Value| {
-        let term = text(term)?;
-        match plugin {
-            "env" => Ok(std::env::var(&term).ok().map(Value::from).or(default.clone()).unwrap_or_else(|| "".into())),
-            "vars" => {
-                Ok(context.variable(&term).or(default.clone()).unwrap_or_else(|| Missing::variable(context, &term)))
-            }
-            "file" => {
-                let file = context.scope.layers.read_file("files", &term).map_err(raise)?;
-                let contents = file.text().map_err(raise)?;
-                Ok(if rstrip.is_none() || flag(&rstrip) { contents.trim_end() } else { contents }.into())
-            }
-            "template" => {
-                let mut inner = context.deeper()?;
-                for (name, value) in template_vars.iter().flat_map(pairs) {
-                    inner.scope = inner.scope.with(&text(&name)?, Var::Final(value));
-                }
-                let file = context.scope.layers.read_file("templates", &term).map_err(raise)?;
-                inner.scope = inner.scope.for_template(&term, &file);
-                inner.print_file(&file).map(Value::from)
-            }
-            _ if term == "DEFAULT_HASH_BEHAVIOUR" => {
-                Ok(if Config::current().merges_maps { "merge" } else { "replace" }.into())
-            }
-            _ => Err(invalid("the `config` lookup knows only DEFAULT_HASH_BEHAVIOUR")),
-        }
-    };
-    let found = match plugin {
-        "env" | "vars" | "file" | "template" | "config" => terms.iter().map(one).collect::<Result<Vec<Value>>>()?,
-        _ => items(context, plugin, terms, None)?,
+    let is_general = |(name, _): &(String, Value)| name == "wantlist" || name == "errors";
+    let named = named.iter().flat_map(pairs).map(|(name, value)| (name.to_string(), value));
+    let (general, own): (Vec<_>, Vec<_>) = named.partition(is_general);
+    let [general, own] = [general, own].map(|named| [Value::from(Kwargs::from_iter(named))]);
+    let [wantlist, errors] = bind(&general, ["wantlist", "errors"])?;
+    let (as_list, is_strict) = (as_list || flag(&wantlist), text_or(errors, "strict")? == "strict");
+    let found = match find(context, plugin, terms, &own, None) {
+        Err(_) if !is_strict && PLUGINS.split(' ').any(|known| known == plugin) => match as_list {
+            true => Vec::new(),
+            false => return Ok(().into()),
+        },
+        found => found?,
     };
     let strings: Option<Vec<&str>> = found.iter().map(Value::as_str).collect();
     match (found.as_slice(), strings) {
-        _ if as_list || flag(&wantlist) => Ok(found.iter().collect()),
+        _ if as_list => Ok(found.iter().collect()),
         _ if terms.is_empty() => Err(invalid("`lookup` needs something to look up")),
         ([only], _) => Ok(only.clone()),
         ([_, ..], Some(strings)) => Ok(strings.join(",").into()),
@@ -66,15 +51,86 @@ fn lookup(context: &Context, plugin: &str, arguments: &[Value], as_list: bool) -
     }
 }
 
-/// The lookups that are also `with_*` loops. A loop names the `folder` in which its module keeps files.
+/// The items of a `with_*` loop, which names the `folder` in which its module keeps files.
 pub fn items(context: &Context, plugin: &str, terms: &[Value], folder: Option<&str>) -> Result<Vec<Value>> {
-    if plugin == "first_found" {
-        return first_found(context, terms, folder);
-    }
-    let terms = terms.iter().map(required).collect::<Result<Vec<_>>>()?;
+    find(context, plugin, terms, &[], folder)
+}
+
+fn find(context: &Context, plugin: &str, terms: &[Value], named: &[Value], folder: Option<&str>) -> Result<Vec<Value>> {
     let each = |find: &dyn Fn(&str) -> Result<Vec<Value>>| {
         Ok(terms.iter().map(|term| find(&text(term)?)).collect::<Result<Vec<_>>>()?.concat())
     };
+    match plugin {
+        "env" | "vars" | "file" | "unvault" | "template" | "config" | "pipe" => {
+            each(&|term| Ok(vec![one(context, plugin, term, named)?]))
+        }
+        "ini" => each(&|term| tables::ini(context, term, named)),
+        "csvfile" => each(&|term| tables::csvfile(context, term, named)),
+        "first_found" => {
+            // Named arguments are one more way to write a map.
+            let [files, paths, skip] = bind(named, ["files", "paths", "skip"])?;
+            let files = files.unwrap_or_else(|| terms.iter().cloned().flat_map(spread).collect());
+            let options = [("paths", paths), ("skip", skip)].into_iter().filter_map(|(name, it)| Some((name, it?)));
+            let as_map = [Value::from_pairs(options.chain([("files", files)]))];
+            let has_names = named.iter().flat_map(pairs).next().is_some();
+            first_found(context, if has_names { &as_map } else { terms }, folder)
+        }
+        _ if named.iter().flat_map(pairs).next().is_some() => {
+            Err(invalid(format!("`{plugin}` takes no named arguments")))
+        }
+        "sequence" => each(&sequences::numbered),
+        "fileglob" => each(&|pattern| fileglob(context, pattern)),
+        "lines" => each(&|command| Ok(run(context, command)?.lines().map(Value::from).collect())),
+        "varnames" => each(&|pattern| {
+            let pattern = regex(Some(pattern.into()), &None, &None)?;
+            Ok(context
+                .scope
+                .names()
+                .iter()
+                .filter(|name| pattern.is_match(name.as_str()).unwrap_or(false))
+                .map(Value::from)
+                .collect())
+        }),
+        _ => arrange(context, plugin, terms.iter().map(required).collect::<Result<_>>()?),
+    }
+}
+
+/// The lookups that give one value for each term.
+fn one(context: &Context, plugin: &str, term: &str, named: &[Value]) -> Result {
+    let [default, rstrip, lstrip, template_vars] = bind(named, ["default", "rstrip", "lstrip", "template_vars"])?;
+    match plugin {
+        "env" => Ok(std::env::var(term).ok().map(Value::from).or(default).unwrap_or_else(|| "".into())),
+        "vars" => Ok(context.variable(term).or(default).unwrap_or_else(|| Missing::variable(context, term))),
+        "pipe" => Ok(run(context, term)?.trim_end().into()),
+        "file" | "unvault" => {
+            let file = context.scope.layers.read_file("files", term).map_err(raise)?;
+            let contents = file.text().map_err(raise)?;
+            let contents = if flag(&lstrip) { contents.trim_start() } else { contents };
+            Ok(if flag_or(&rstrip, plugin == "file") { contents.trim_end() } else { contents }.into())
+        }
+        "template" => {
+            let (mut inner, file) =
+                (context.deeper()?, context.scope.layers.read_file("templates", term).map_err(raise)?);
+            inner.scope = inner.scope.for_template(term, &file);
+            for (name, value) in template_vars.iter().flat_map(pairs) {
+                inner.scope = inner.scope.with(&text(&name)?, Var::Final(value));
+            }
+            inner.print_file(&file).map(Value::from)
+        }
+        _ if term == "DEFAULT_HASH_BEHAVIOUR" => {
+            Ok(if Config::current().merges_maps { "merge" } else { "replace" }.into())
+        }
+        _ => Err(invalid("the `config` lookup knows only DEFAULT_HASH_BEHAVIOUR")),
+    }
+}
+
+fn run(context: &Context, command: &str) -> Result<String> {
+    let folder = context.scope.layers.playbook_folder().map_or(".".to_owned(), Place::absolute_name);
+    script::shell_output(&folder, command).map_err(raise)
+}
+
+/// The lookups that only make a list of their terms.
+fn arrange(context: &Context, plugin: &str, terms: Vec<Value>) -> Result<Vec<Value>> {
     let flat = |rows: Vec<Vec<Value>>| rows.into_iter().map(|row| row.into_iter().flat_map(spread).collect()).collect();
     match (plugin, terms.as_slice()) {
         ("nested" | "together", []) => Err(invalid(format!("`{plugin}` needs at least one list"))),
@@ -85,8 +141,22 @@ pub fn items(context: &Context, plugin: &str, terms: &[Value], folder: Option<&s
             sequences::subelements(owners, path, skips.as_ref().and_then(to_bool).unwrap_or(false), true)
         }
         ("subelements", _) => Err(invalid("`subelements` needs a list and a key, and may have a map of flags")),
-        ("sequence", _) => each(&sequences::numbered),
-        ("fileglob", _) => each(&|pattern| fileglob(context, pattern)),
+        ("list", _) => Ok(terms),
+        ("items", _) => flattened(terms, 1, false),
+        ("flattened", _) => flattened(terms, MAX_NESTING, true),
+        ("indexed_items", _) => Ok(flattened(terms, 1, false)?
+            .into_iter()
+            .zip(0..)
+            .map(|(item, at)| vec![at.into(), item].into())
+            .collect()),
+        ("dict", _) => {
+            Ok(terms.iter().map(|it| Ok(entries(map(it)?, "key", "value"))).collect::<Result<Vec<_>>>()?.concat())
+        }
+        ("random_choice", _) => {
+            let [a, b, c, d, ..] = for_this_run(&format!("{:?} {terms:?}", context.variable("inventory_hostname")));
+            let chosen = (u32::from_le_bytes([a, b, c, d]) as usize).checked_rem(terms.len());
+            Ok(Vec::from_iter(chosen.map(|at| terms[at].clone())))
+        }
         ("inventory_hostnames", _) => {
             let pattern = terms.iter().map(text).collect::<Result<Vec<_>>>()?.join(",");
             Ok(context.scope.layers.select(&pattern).map_err(raise)?.into_iter().map(Value::from).collect())

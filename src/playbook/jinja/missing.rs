@@ -9,7 +9,7 @@ use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{ErrorKind, State, Value};
 
 use super::context::Context;
-use super::{Result, invalid};
+use super::{Result, invalid, time};
 use crate::model::{Error, Location};
 use crate::playbook::limits::MAX_NESTING;
 use crate::playbook::python::{is_map, pairs, to_text, type_name};
@@ -160,7 +160,7 @@ fn plain_within(value: &Value, levels: usize) -> Result<Option<Value>> {
             Value::from_pairs(entries)
         }
         ValueKind::Plain if value.downcast_object_ref::<Omit>().is_some() => return Ok(None),
-        ValueKind::Plain => {
+        ValueKind::Plain if !time::is_time(value) => {
             let missing = value.downcast_object_ref::<Missing>();
             return Err(missing.map_or_else(|| invalid("a function is not a value; call it with ()"), Missing::raised));
         }

@@ -1,24 +1,34 @@
 //! Jinja as Ansible speaks it, on minijinja.
 
+mod addresses;
 mod arguments;
 mod collections;
 mod compile;
 mod context;
+mod crypt;
 mod depth;
 mod derived;
 mod encodings;
+mod functions;
 mod json;
+mod layout;
 mod library;
 mod link;
 mod lookups;
+mod markup;
 mod methods;
 mod missing;
+mod mutable;
 mod operators;
+mod paths;
 mod predicates;
 mod random;
 mod scalars;
 mod sequences;
 mod strings;
+mod tables;
+mod time;
+mod versions;
 mod yaml;
 
 use std::error::Error as _;

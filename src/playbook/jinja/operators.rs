@@ -8,7 +8,7 @@ use minijinja::{Environment, State, Value};
 
 use super::context::Context;
 use super::missing::{Missing, defined, required, text};
-use super::{Result, invalid};
+use super::{Result, invalid, time};
 use crate::playbook::python::{integer, is_list, type_name};
 
 pub const REQUIRE: &str = "!";
@@ -31,6 +31,10 @@ pub fn register(environment: &mut Environment) {
     });
     environment.add_filter("~", |state: &mut State, left: Value, right: Value| -> Result<String> {
         Ok(text(&defined(state, &left)?)? + &text(&defined(state, &right)?)?)
+    });
+    environment.add_filter("-", |left: Value, right: Value| {
+        let (left, right) = (required(&left)?, required(&right)?);
+        time::difference(&left, &right).map_or_else(|| arithmetic(&left, &right, -1), Ok)
     });
     environment.add_filter("%", |left: Value, right: Value| remainder(&required(&left)?, &right));
     environment.add_filter(REQUIRE_SLICED, |state: &mut State, operands: Value| {
@@ -56,15 +60,35 @@ pub fn item(state: &mut State, container: &Value, key: &Value, path: &Value) -> 
     }
 }
 
-fn order(left: &Value, right: &Value) -> Result<Ordering> {
-    let number = |value: &Value| match value.kind() {
+fn number(value: &Value) -> Option<Value> {
+    match value.kind() {
         ValueKind::Bool => Some(Value::from(u8::from(value.is_true()))),
         ValueKind::Number => Some(value.clone()),
         _ => None,
+    }
+}
+
+/// Adds, or with a `sign` of -1 subtracts.
+pub fn arithmetic(left: &Value, right: &Value, sign: i8) -> Result {
+    let Some((a, b)) = number(left).zip(number(right)) else {
+        return Err(invalid(format!("cannot do sums with {} and {}; use `| int`", type_name(left), type_name(right))));
     };
+    if !a.is_integer() || !b.is_integer() {
+        return Ok((f64::try_from(a)? + f64::from(sign) * f64::try_from(b)?).into());
+    }
+    let (a, b) = (i128::try_from(a)?, i128::try_from(b)?);
+    b.checked_mul(sign.into())
+        .and_then(|b| a.checked_add(b))
+        .map(integer)
+        .ok_or_else(|| invalid("the number is too large"))
+}
+
+fn order(left: &Value, right: &Value) -> Result<Ordering> {
     match (number(left), number(right)) {
         (Some(left), Some(right)) => Ok(left.cmp(&right)),
-        _ if left.kind() == right.kind() && (is_list(left) || left.as_str().is_some()) => Ok(left.cmp(right)),
+        _ if left.kind() == right.kind() && (is_list(left) || left.as_str().is_some() || time::is_time(left)) => {
+            Ok(left.cmp(right))
+        }
         _ => Err(invalid(format!("cannot compare {} with {}; use `| int`", type_name(left), type_name(right)))),
     }
 }

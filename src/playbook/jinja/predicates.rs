@@ -1,14 +1,14 @@
 //! Ansible's tests: what follows `is`.
 
-use std::cmp::Ordering;
-use std::path::Path;
-
+use minijinja::value::ValueKind;
 use minijinja::{State, Value};
 
 use super::arguments::{Filter, bind, flag, list, map, needed, only, text_or};
-use super::missing::{is_undefined, required, text};
+use super::missing::{is_undefined, plain, required, text};
 use super::strings::{gave_up, regex};
-use super::{Result, invalid};
+use super::versions::version;
+use super::{Result, invalid, library};
+use crate::formats::vaulted;
 use crate::playbook::python::{is_list, is_map, to_bool};
 
 pub const TESTS: &[(&str, Filter)] = &[
@@ -39,32 +39,38 @@ pub const TESTS: &[(&str, Filter)] = &[
     ("issuperset", |_, value, arguments| is_subset(&only(arguments, "b")?, value)),
     ("reachable", |_, result, _| Ok((!says(result, "unreachable")?).into())),
     ("unreachable", |_, result, _| says(result, "unreachable").map(Value::from)),
-    ("exists", |_, value, _| on_laptop(value, Path::exists)),
-    ("file", |_, value, _| on_laptop(value, Path::is_file)),
-    ("is_file", |_, value, _| on_laptop(value, Path::is_file)),
-    ("directory", |_, value, _| on_laptop(value, Path::is_dir)),
-    ("is_dir", |_, value, _| on_laptop(value, Path::is_dir)),
-    ("link", |_, value, _| on_laptop(value, Path::is_symlink)),
-    ("is_link", |_, value, _| on_laptop(value, Path::is_symlink)),
-    ("link_exists", |_, value, _| on_laptop(value, |path| path.symlink_metadata().is_ok())),
-    ("is_abs", |_, value, _| on_laptop(value, Path::is_absolute)),
     ("any", |_, value, _| Ok(list(value)?.iter().any(Value::is_true).into())),
     ("all", |_, value, _| Ok(list(value)?.iter().all(Value::is_true).into())),
     ("truthy", |_, value, arguments| truthy(value, arguments).map(Value::from)),
     ("falsy", |_, value, arguments| Ok((!truthy(value, arguments)?).into())),
-    ("abs", |_, value, _| Ok(text(value)?.starts_with('/').into())),
+    ("started", |_, result, _| has_got_to(result, "started")),
+    ("finished", |_, result, _| has_got_to(result, "finished")),
+    ("timedout", |_, result, _| {
+        Ok((says(result, "timedout")? && says(&result.get_attr("timedout")?, "period")?).into())
+    }),
+    ("nan", is_nan),
+    ("isnan", is_nan),
+    ("filter", |_, name, _| Ok(library::filter_name(&text(name)?).is_ok().into())),
+    ("test", |_, name, _| Ok(library::test_name(&text(name)?).is_ok().into())),
+    ("callable", |_, value, _| Ok((value.kind() == ValueKind::Plain && plain(value).is_err()).into())),
+    ("vault_encrypted", |_, value, _| Ok(value.as_str().is_some_and(vaulted::is_whole_value).into())),
 ];
 
 fn is_collection(_: &mut State, value: &Value, _: &[Value]) -> Result {
     Ok((is_list(value) || is_map(value) || value.as_str().is_some()).into())
 }
 
-fn on_laptop(path: &Value, test: fn(&Path) -> bool) -> Result {
-    Ok(test(Path::new(&text(path)?)).into())
-}
-
 fn says(result: &Value, field: &str) -> Result<bool> {
     Ok(map(result)?.get_attr(field)?.is_true())
+}
+
+/// A task that was not asynchronous has both started and finished.
+fn has_got_to(result: &Value, stage: &str) -> Result {
+    Ok((map(result)?.get_attr(stage)?.is_undefined() || says(result, stage)?).into())
+}
+
+fn is_nan(_: &mut State, value: &Value, _: &[Value]) -> Result {
+    Ok(f64::try_from(value.clone()).is_ok_and(f64::is_nan).into())
 }
 
 fn changed(_: &mut State, result: &Value, _: &[Value]) -> Result {
@@ -99,52 +105,13 @@ fn is_subset(part: &Value, whole: &Value) -> Result {
 
 fn matches(value: &Value, arguments: &[Value], usual: &str) -> Result {
     let [pattern, ignorecase, multiline, how] = bind(arguments, ["pattern", "ignorecase", "multiline", "match_type"])?;
-    let subject = text(value)?;
+    let (subject, how) = (text(value)?, text_or(how, usual)?);
+    let pattern =
+        if how == "fullmatch" { Some(format!(r"\A(?:{})\Z", text(&needed(pattern)?)?).into()) } else { pattern };
     let found = regex(pattern, &ignorecase, &multiline)?.find(subject.as_str()).map_err(gave_up)?;
-    match text_or(how, usual)?.as_str() {
-        "search" => Ok(found.is_some().into()),
+    match how.as_str() {
+        "search" | "fullmatch" => Ok(found.is_some().into()),
         "match" => Ok(found.is_some_and(|found| found.start() == 0).into()),
-        _ => Err(invalid("match_type must be match or search")),
+        _ => Err(invalid("match_type must be match, fullmatch or search")),
     }
-}
-
-fn version(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    let [other, operator, strict, kind] = bind(arguments, ["version", "operator", "strict", "version_type"])?;
-    if flag(&strict) || text_or(kind, "loose")? != "loose" {
-        return Err(invalid("only loose version comparison is supported yet"));
-    }
-    let order = compare_versions(&text(value)?, &text(&needed(other)?)?)?;
-    Ok(Value::from(match text_or(operator, "eq")?.as_str() {
-        "==" | "=" | "eq" => order.is_eq(),
-        "!=" | "<>" | "ne" => order.is_ne(),
-        "<" | "lt" => order.is_lt(),
-        "<=" | "le" => order.is_le(),
-        ">" | "gt" => order.is_gt(),
-        ">=" | "ge" => order.is_ge(),
-        other => return Err(invalid(format!("`{other}` is not a comparison"))),
-    }))
-}
-
-/// Compares runs of digits as numbers and other runs as text, as Python's `LooseVersion` does.
-fn compare_versions(left: &str, right: &str) -> Result<Ordering> {
-    fn parts(version: &str) -> Vec<&[u8]> {
-        let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_lowercase());
-        version.split('.').flat_map(|part| part.as_bytes().chunk_by(move |a, b| class(a) == class(b))).collect()
-    }
-    if left.is_empty() || right.is_empty() {
-        return Err(invalid("a version is empty"));
-    }
-    let number = |part: &[u8]| str::from_utf8(part).ok()?.parse::<u128>().ok();
-    let (left, right) = (parts(left), parts(right));
-    for (left, right) in left.iter().zip(&right) {
-        let order = match (number(left), number(right)) {
-            (Some(left), Some(right)) => left.cmp(&right),
-            (None, None) => left.cmp(right),
-            _ => return Err(invalid("one version has a number where the other has letters")),
-        };
-        if order.is_ne() {
-            return Ok(order);
-        }
-    }
-    Ok(left.len().cmp(&right.len()))
 }

@@ -1,5 +1,7 @@
 //! `random` and `shuffle`, with the numbers that Python draws from the same seed.
 
+use std::sync::LazyLock;
+
 use minijinja::{State, Value};
 use sha2::{Digest, Sha512};
 
@@ -28,6 +30,12 @@ fn shuffle(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
         items.swap(last, twister.below(last as i128 + 1)? as usize);
     }
     Ok(items.into())
+}
+
+/// Bytes that nobody can guess, but that one run always gives for one `purpose`.
+pub fn for_this_run(purpose: &str) -> [u8; 64] {
+    static KEY: LazyLock<[u8; 32]> = LazyLock::new(rand::random);
+    Sha512::new().chain_update(*KEY).chain_update(purpose).finalize().into()
 }
 
 struct Twister(rand_mt::Mt);

@@ -119,11 +119,11 @@ fn type_debug(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
 }
 
 fn human_to_bytes(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    let [default_unit] = bind(arguments, ["default_unit"])?;
+    let [default_unit, bits] = bind(arguments, ["default_unit", "isbits"])?;
     let written = text(value)?;
     let (amount, unit) = written.split_at(written.find(char::is_alphabetic).unwrap_or(written.len()));
     let unit = default_unit.as_ref().and_then(Value::as_str).filter(|_| unit.is_empty()).unwrap_or(unit.trim());
-    let unit = unit.strip_suffix('B').unwrap_or(unit).to_uppercase();
+    let unit = unit.strip_suffix(if flag(&bits) { 'b' } else { 'B' }).unwrap_or(unit).to_uppercase();
     let power = (0..).zip(["", "K", "M", "G", "T", "P", "E"]).find(|(_, known)| *known == unit);
     match (amount.trim().parse::<f64>(), power) {
         (Ok(amount), Some((power, _))) => Ok(integer((amount * 1024f64.powi(power)).round_ties_even() as i128)),

@@ -2,23 +2,36 @@
 
 use std::sync::LazyLock;
 
-use minijinja::Value;
+use minijinja::{Value, filters};
 use regex::Regex;
 
-use super::arguments::{Filter, bind, flag, list, map, needed, split, text_or};
+use super::arguments::{Filter, bind, count_or, flag, list, map, needed, only, split, text_or};
 use super::missing::{required, text};
 use super::operators::remainder;
 use super::{Result, invalid, raise};
-use crate::playbook::limits::MAX_EVALUATIONS;
+use crate::playbook::limits::{MAX_EVALUATIONS, MAX_NESTING};
 use crate::playbook::python::{is_list, is_map, pairs};
 use crate::playbook::unknown;
 
 pub const FILTERS: &[(&str, Filter)] = &[
     ("product", |_, value, arguments| {
         let (others, named) = split(arguments);
-        bind(named, [])?;
-        Ok(product(&[std::slice::from_ref(value), others].concat())?.into_iter().collect())
+        let ([repeat], factors) = (bind(named, ["repeat"])?, [std::slice::from_ref(value), others].concat());
+        match count_or(repeat, 1)? {
+            repeat if repeat > MAX_NESTING => Err(too_many()),
+            repeat => Ok(product(&vec![factors; repeat].concat())?.into_iter().collect()),
+        }
     }),
+    ("batch", |state, value, arguments| {
+        let [size, fill] = bind(arguments, ["linecount", "fill_with"])?;
+        filters::batch(state, value.clone(), count_or(Some(needed(size)?), 0)?, fill)
+    }),
+    ("slice", |state, value, arguments| {
+        let [parts, fill] = bind(arguments, ["slices", "fill_with"])?;
+        filters::slice(state, value.clone(), count_or(Some(needed(parts)?), 0)?, fill)
+    }),
+    ("combinations", |_, value, arguments| choices(value, Some(only(arguments, "r")?), true)),
+    ("permutations", |_, value, arguments| bind(arguments, ["r"]).and_then(|[size]| choices(value, size, false))),
     ("zip_longest", |_, value, arguments| {
         let (others, named) = split(arguments);
         let [fill] = bind(named, ["fillvalue"])?;
@@ -58,6 +71,27 @@ pub fn product(factors: &[Value]) -> Result<Vec<Vec<Value>>> {
         rows = rows.iter().flat_map(|row| items.iter().map(move |item| extended(row, item))).collect();
     }
     Ok(rows)
+}
+
+/// Every way to take `size` of the items: in their own order only, or in any.
+fn choices(value: &Value, size: Option<Value>, keeps_order: bool) -> Result {
+    let items = list(value)?;
+    let size = count_or(size.filter(|size| !size.is_none()), items.len())?;
+    let mut rows: Vec<Vec<usize>> = vec![Vec::new(); usize::from(size <= items.len())];
+    for taken in 1..=size {
+        let longer = rows.iter().flat_map(|row| {
+            let range = match keeps_order {
+                true => row.last().map_or(0, |last| last + 1)..items.len() - (size - taken),
+                false => 0..items.len(),
+            };
+            range.filter(|next| keeps_order || !row.contains(next)).map(|next| [row.as_slice(), &[next]].concat())
+        });
+        rows = longer.take(MAX_EVALUATIONS / taken + 1).collect();
+        if rows.len() * taken > MAX_EVALUATIONS {
+            return Err(too_many());
+        }
+    }
+    Ok(rows.iter().map(|row| row.iter().map(|at| items[*at].clone()).collect::<Value>()).collect())
 }
 
 pub fn zip_longest(lists: &[Value], fill: &Value) -> Result<Vec<Vec<Value>>> {

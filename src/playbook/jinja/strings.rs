@@ -1,13 +1,12 @@
-//! Filters on text: regular expressions, paths, encodings.
+//! Filters on text: regular expressions, quoting and digests.
 
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use fancy_regex::{Captures, Regex};
 use minijinja::{State, Value};
 use sha2::Digest;
 
-use super::arguments::{Filter, bind, flag, list, needed, split, text_or};
+use super::arguments::{Filter, bind, count_or, flag, needed, split, text_or};
 use super::missing::text;
 use super::{Result, invalid, raise};
 use crate::playbook::{python_regex, python_replacement};
@@ -16,21 +15,14 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("regex_replace", regex_replace),
     ("regex_search", regex_search),
     ("regex_findall", regex_findall),
-    ("regex_escape", |_, value, arguments| convert(value, arguments, regex_escape)),
+    ("regex_escape", regex_escape),
     ("replace", replace),
     ("split", |state, value, arguments| Value::from(text(value)?).call_method(state, "split", arguments)),
     ("quote", |_, value, arguments| if value.is_none() { Ok("''".into()) } else { convert(value, arguments, quote) }),
-    ("basename", |_, value, arguments| convert(value, arguments, |path| split_path(path).1.to_owned())),
-    ("dirname", |_, value, arguments| convert(value, arguments, |path| split_path(path).0.to_owned())),
-    ("splitext", splitext),
-    ("path_join", path_join),
-    ("b64encode", |_, value, arguments| convert(value, arguments, |text| BASE64_STANDARD.encode(text))),
-    ("b64decode", b64decode),
     ("hash", hash),
     ("checksum", |state, value, arguments| bind(arguments, []).and(hash(state, value, &[]))),
     ("sha1", |state, value, arguments| bind(arguments, []).and(hash(state, value, &[]))),
     ("md5", |state, value, arguments| bind(arguments, []).and(hash(state, value, &["md5".into()]))),
-    ("comment", comment),
 ];
 
 pub fn convert(value: &Value, arguments: &[Value], conversion: fn(&str) -> String) -> Result {
@@ -49,18 +41,21 @@ pub fn gave_up(error: fancy_regex::Error) -> minijinja::Error {
 }
 
 fn regex_replace(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    let [pattern, replacement, ignorecase, multiline, count] =
-        bind(arguments, ["pattern", "replacement", "ignorecase", "multiline", "count"])?;
+    let [pattern, replacement, ignorecase, multiline, count, expected] =
+        bind(arguments, ["pattern", "replacement", "ignorecase", "multiline", "count", "mandatory_count"])?;
     let replacement = python_replacement(&text_or(replacement, "")?);
     let (text, count) = (text(value)?, count.map_or(Ok(0), usize::try_from)?);
     let regex = regex(pattern, &ignorecase, &multiline)?;
-    let (mut out, mut copied) = (String::new(), 0);
+    let (mut out, mut copied, mut replaced) = (String::new(), 0, 0);
     for found in all_matches(&regex, &text).take(if count == 0 { usize::MAX } else { count }) {
         let found = found?;
         let whole = found.get(0).map_or(copied..copied, |whole| whole.range());
         out += text.get(copied..whole.start).unwrap_or_default();
         found.expand(&replacement, &mut out);
-        copied = whole.end;
+        (copied, replaced) = (whole.end, replaced + 1);
+    }
+    if ![0, replaced].contains(&count_or(expected, 0)?) {
+        return Err(invalid(format!("the pattern matches {replaced} times, unlike `mandatory_count`")));
     }
     Ok((out + text.get(copied..).unwrap_or_default()).into())
 }
@@ -109,9 +104,15 @@ fn regex_findall(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     matches.collect()
 }
 
-fn regex_escape(text: &str) -> String {
-    let is_special = |character| "()[]{}?*+-|^$\\.&~# \t\n\r\x0b\x0c".contains(character);
-    text.chars().flat_map(|character| is_special(character).then_some('\\').into_iter().chain([character])).collect()
+fn regex_escape(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    let [kind] = bind(arguments, ["re_type"])?;
+    let special = match text_or(kind, "python")?.as_str() {
+        "python" => "()[]{}?*+-|^$\\.&~# \t\n\r\x0b\x0c",
+        "posix_basic" => r"].[^$*\",
+        _ => return Err(invalid("re_type must be python or posix_basic")),
+    };
+    let escaped = |character| special.contains(character).then_some('\\').into_iter().chain([character]);
+    Ok(text(value)?.chars().flat_map(escaped).collect::<String>().into())
 }
 
 fn replace(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
@@ -128,35 +129,6 @@ fn quote(text: &str) -> String {
     }
 }
 
-fn split_path(path: &str) -> (&str, &str) {
-    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-    (Some(folder.trim_end_matches('/')).filter(|trimmed| !trimmed.is_empty()).unwrap_or(folder), name)
-}
-
-fn splitext(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    bind(arguments, [])?;
-    let path = text(value)?;
-    let name = split_path(&path).1.trim_start_matches('.');
-    let (stem, ending) = path.split_at(path.len() - name.rfind('.').map_or(0, |dot| name.len() - dot));
-    Ok(Value::from_iter([stem, ending]))
-}
-
-fn path_join(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    bind(arguments, [])?;
-    if value.as_str().is_some() {
-        return Ok(value.clone());
-    }
-    let path = list(value)?.iter().map(text).collect::<Result<std::path::PathBuf>>()?;
-    Ok(path.to_string_lossy().into())
-}
-
-fn b64decode(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    bind(arguments, [])?;
-    let encoded: String = text(value)?.split_whitespace().collect();
-    let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| invalid("the text is not Base64"))?;
-    String::from_utf8(bytes).map(Value::from).map_err(|_| invalid("the decoded bytes are not UTF-8"))
-}
-
 fn hash(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     let [algorithm] = bind(arguments, ["hashtype"])?;
     let text = text(value)?;
@@ -169,21 +141,4 @@ fn hash(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
         "sha512" => hex::encode(sha2::Sha512::digest(text)),
         other => return Err(invalid(format!("{other} is not supported yet; use md5, sha1, or sha224 to sha512"))),
     }))
-}
-
-fn comment(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
-    let [style, decoration] = bind(arguments, ["style", "decoration"])?;
-    let (beginning, usual, end) = match text_or(style, "plain")?.as_str() {
-        "plain" => ("", "# ", ""),
-        "erlang" => ("", "% ", ""),
-        "c" => ("", "// ", ""),
-        "cblock" => ("/*\n", " * ", "\n */"),
-        "xml" => ("<!--\n", " - ", "\n-->"),
-        other => return Err(invalid(format!("there is no style `{other}`"))),
-    };
-    let decoration = text_or(decoration, usual)?;
-    let bare = decoration.trim_end();
-    let line = |line: &str| if line.is_empty() { format!("{bare}\n") } else { format!("{decoration}{line}\n") };
-    let body: String = text(value)?.split('\n').map(line).collect();
-    Ok(format!("{beginning}{bare}\n{body}{bare}{end}").into())
 }

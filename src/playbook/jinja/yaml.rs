@@ -11,12 +11,20 @@ use super::arguments::{Filter, bind, flag};
 use super::missing::required;
 use super::{Result, invalid, raise};
 use crate::playbook::python::{is_list, is_map, pairs, to_text};
-use crate::playbook::yaml::{parse_data, typed_scalar};
+use crate::playbook::yaml::{parse_data, parse_documents, typed_scalar};
 
 pub const FILTERS: &[(&str, Filter)] = &[
     ("to_yaml", |_, value, arguments| to_yaml(value, arguments, 2, None)),
     ("to_nice_yaml", |_, value, arguments| to_yaml(value, arguments, 4, Some(false))),
     ("from_yaml", from_yaml),
+    ("from_yaml_all", |_, value, arguments| {
+        bind(arguments, [])?;
+        let Some(text) = value.as_str() else {
+            return Ok(if value.is_none() { Value::from([(); 0].to_vec()) } else { value.clone() });
+        };
+        let documents = parse_documents(&"the input of from_yaml_all".into(), text).map_err(raise)?;
+        Ok(documents.iter().map(|data| data.constant().cloned().unwrap_or_default()).collect())
+    }),
 ];
 
 fn from_yaml(_: &mut State, value: &Value, arguments: &[Value]) -> Result {

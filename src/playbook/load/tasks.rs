@@ -13,7 +13,7 @@ use crate::playbook::unqualified;
 /// What stands in the place of a module but is resolved while loading.
 pub const STRUCTURAL: [&str; 6] = ["block", "meta", "import_tasks", "include_tasks", "import_role", "include_role"];
 
-const LOOPS: [(&str, LoopKind); 11] = [
+const LOOPS: [(&str, LoopKind); 24] = [
     ("loop", LoopKind::Loop),
     ("with_list", LoopKind::List),
     ("with_items", LoopKind::Items),
@@ -25,6 +25,19 @@ const LOOPS: [(&str, LoopKind); 11] = [
     ("with_sequence", LoopKind::Lookup("sequence")),
     ("with_subelements", LoopKind::Lookup("subelements")),
     ("with_together", LoopKind::Lookup("together")),
+    ("with_csvfile", LoopKind::Lookup("csvfile")),
+    ("with_env", LoopKind::Lookup("env")),
+    ("with_file", LoopKind::Lookup("file")),
+    ("with_flattened", LoopKind::Lookup("flattened")),
+    ("with_indexed_items", LoopKind::Lookup("indexed_items")),
+    ("with_ini", LoopKind::Lookup("ini")),
+    ("with_lines", LoopKind::Lookup("lines")),
+    ("with_pipe", LoopKind::Lookup("pipe")),
+    ("with_random_choice", LoopKind::Lookup("random_choice")),
+    ("with_template", LoopKind::Lookup("template")),
+    ("with_unvault", LoopKind::Lookup("unvault")),
+    ("with_varnames", LoopKind::Lookup("varnames")),
+    ("with_vars", LoopKind::Lookup("vars")),
 ];
 
 impl Loader<'_> {

@@ -46,6 +46,16 @@ fn templates_give_ansibles_answers() {
 }
 
 #[test]
+fn what_is_random_or_moves_holds_still_for_a_run() {
+    let template = "{{ word | password_hash(rounds=1000) }} {{ word | vault('key') }} {{ now() }} \
+        {{ lookup('random_choice', *range(9999)) }} {{ lookup('pipe', 'echo $$') }}";
+    assert_eq!(print(&sample_scope(), template), print(&sample_scope(), template));
+    let salt =
+        |password: &str| print(&sample_scope(), &format!("{{{{ ({password} | password_hash(rounds=1000))[:31] }}}}"));
+    assert_ne!(salt("'a'"), salt("'b'"));
+}
+
+#[test]
 fn files_have_ansibles_whitespace() {
     for (source, expected) in [
         ("a\r\n  {% if true %}\r\nb\r\n  {% endif %}\r\n{% if true %}c{% endif %}\r\n", "a\n  b\n  c\n"),
@@ -77,7 +87,11 @@ fn errors_name_the_place_and_the_nearest_match() {
         ("\n{{ nmus | sort | join }}", "a.xml.j2:2: `nmus` is undefined"),
         ("{{ broken }}", "test.yml:10: `nowhere` is undefined"),
         ("{{ cycle }}", "`cycle` is defined by itself"),
-        ("{{ lookup('pipe', 'id') }}", "unknown lookup `pipe`"),
+        ("{{ lookup('dig', 'a', errors='ignore') }}", "unknown lookup `dig`"),
+        ("{{ nums.append(1) }}", "only change a list or map that this template made"),
+        ("{% set a = [] %}{{ a.append({'a': (a, 1)}) }}", "would hold itself"),
+        ("{{ range(30) | permutations }}", "more than 1000000 items"),
+        ("{{ word | center(10 ** 12) }}", "expected a whole number from 0"),
         ("\n{% include 'b' %}", "a.xml.j2:2: there is no template `b`"),
         ("{{ '!vault x' | from_yaml }}", "only opened in your own files"),
         ("{{ 9 | random }}", "it needs a seed"),

@@ -15,6 +15,13 @@
     - setup: filter=ansible_processor_c*
       register: filtered
     - package_facts:
+    - set_fact: {looped: "{{ looped | default([]) + [item] }}"}
+      with_indexed_items: [a, [b]]
+    - set_fact: {looped: "{{ looped + [item] }}"}
+      with_lines: printf 'c\nd\n'
+    - set_fact: {looped: "{{ looped + [item] }}"}
+      with_flattened: [[e, [f]], g]
+      when: item | lower
     - copy:
         dest: /etc/seen
         content: "{{ seen | to_json }}"
@@ -31,6 +38,7 @@
           env: "{{ [ansible_env.HOME, ansible_env.USER, ansible_env.SUDO_USER] }}"
           time: "{{ ansible_date_time | dict2items | map(attribute='value') | map('regex_replace', '\\d', '0') | reject('search', 'day') | sort }}"
           times: "{{ ansible_date_time | sort }}"
+          looped: "{{ looped }}"
           magic:
             - "{{ [ansible_version.major, ansible_version.minor, ansible_version.full is version('2.19', '>=')] }}"
             - "{{ [ansible_play_name, ansible_play_batch, ansible_ssh_host, ansible_verbosity] }}"
