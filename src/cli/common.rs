@@ -58,7 +58,7 @@ pub struct Hosts {
     verbose: u8,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Tasks {
     /// The playbook [default: without -i, the one that `init` wrote here; else the built-in one, which tunes limits, kernel, JVM and properties]
     pub playbook: Option<PathBuf>,

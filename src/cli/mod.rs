@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod apply;
+mod audit;
 mod common;
 mod doc;
 mod drift;
@@ -53,6 +54,8 @@ enum Command {
     Status(status::Arguments),
     /// For a timer: report what differs from the playbook, and with --fix correct it
     Drift(drift::Arguments),
+    /// Check hosts, cluster, topics and clients, and say how to fix each finding; changes nothing
+    Audit(audit::Arguments),
     /// Keep every kmend run, from any laptop, off a host or the cluster
     Hold(hold::Arguments),
     /// Lift a hold
@@ -75,6 +78,7 @@ pub fn main() -> ExitCode {
             Command::Elect(arguments) => elect::run(arguments).await,
             Command::Status(arguments) => status::run(arguments).await,
             Command::Drift(arguments) => Box::pin(drift::run(arguments)).await,
+            Command::Audit(arguments) => audit::run(arguments).await,
             Command::Hold(arguments) => hold::hold(arguments).await,
             Command::Release(arguments) => hold::release(arguments).await,
             Command::Doc(arguments) => doc::run(arguments),

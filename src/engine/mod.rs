@@ -7,6 +7,7 @@ mod cluster_commands;
 mod diff;
 mod drift;
 mod driver;
+mod evidence;
 mod host_run;
 mod init;
 mod judge;
@@ -25,4 +26,5 @@ mod topics;
 
 pub use drift::MostHosts;
 pub use driver::Engine;
+pub use evidence::{ClusterEvidence, Evidence, HostVariables, NodeEvidence};
 pub use site::{Options, Site};

@@ -79,7 +79,7 @@ fn health(node: &Node, cluster: Option<&ClusterState>) -> String {
 }
 
 /// From the name of the jar that the process has open.
-fn version(view: &mut View, node: &Node) -> Viewed<Option<String>> {
+pub(super) fn version(view: &mut View, node: &Node) -> Viewed<Option<String>> {
     let Some(class_path) = node.process.as_ref().and_then(|process| process.class_path()) else { return Ok(None) };
     let folders: Vec<String> =
         class_path.split(':').filter(|it| it.ends_with('*')).map(|it| quote(parent(it))).collect();

@@ -16,7 +16,7 @@ pub mod vaulted;
 
 /// Settings that make a property test try the same cases on every run.
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
+pub(crate) fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { rng_seed: RngSeed::Fixed(9092), failure_persistence: None, ..Config::with_cases(512) }
 }

@@ -7,6 +7,7 @@ mod errors;
 #[cfg(test)]
 pub mod fuzz;
 mod leaders;
+mod offsets;
 mod security;
 mod snapshot;
 mod topics;

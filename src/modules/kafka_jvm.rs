@@ -77,11 +77,9 @@ fn heap_flags(args: &Args, view: &mut View, node: &Node, now: &[String]) -> View
     let Some(value) = value.filter(|value| !value.is_none() && node.is_broker()) else { return Ok(Vec::new()) };
     let size = jvm::parse_size(to_text(&value).trim()).filter(|size| *size >= HEAP_STEP);
     let mut size = size.ok_or_else(|| wrong("heap", &value, "a size of 64m or more, such as 6g or 1536m"))?;
-    let status = view.unit_status(&node.unit)?;
-    let limits = ["MemoryMax", "MemoryLimit"].into_iter().filter_map(|limit| status.get(limit).parse().ok());
-    let memory = limits.fold(view.capacity()?.memory, u64::min);
+    let memory = usable_memory(view, node)?;
     if !is_declared {
-        size = size.min((memory / 2 / HEAP_STEP).max(1) * HEAP_STEP);
+        size = size.min(largest_heap(memory));
         if current_heap(now, memory) > size {
             return Ok(Vec::new());
         }
@@ -94,7 +92,19 @@ fn heap_flags(args: &Args, view: &mut View, node: &Node, now: &[String]) -> View
     Ok(vec![format!("-Xms{size}"), format!("-Xmx{size}")])
 }
 
-fn current_heap(flags: &[String], memory: u64) -> u64 {
+/// The host's memory, or less where the node's unit has a limit.
+pub fn usable_memory(view: &mut View, node: &Node) -> Viewed<u64> {
+    let status = view.unit_status(&node.unit)?;
+    let limits = ["MemoryMax", "MemoryLimit"].into_iter().filter_map(|limit| status.get(limit).parse().ok());
+    Ok(limits.fold(view.capacity()?.memory, u64::min))
+}
+
+/// The other half is for the page cache.
+pub fn largest_heap(memory: u64) -> u64 {
+    (memory / 2 / HEAP_STEP).max(1) * HEAP_STEP
+}
+
+pub fn current_heap(flags: &[String], memory: u64) -> u64 {
     let value_of = |example| {
         let flag = jvm::effective(flags, &jvm::key(example))?;
         flag.strip_prefix("-Xmx").or(flag.split_once('=').map(|(_, value)| value))

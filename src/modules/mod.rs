@@ -55,6 +55,7 @@ pub use action::{Action, Command, Condition, Reading, Restart, Verb, Wait};
 pub use adopt::{Adopted, adopt};
 pub use args::{Args, number, strings};
 pub use command::command_fields;
+pub use kafka_jvm::{current_heap, largest_heap, usable_memory};
 
 use crate::host::{View, Viewed};
 use crate::playbook::{Learned, ModuleSpec, Param, Var};

@@ -1,5 +1,6 @@
 //! Events and results as text, JSON, Markdown or HTML. The only layer that prints.
 
+mod audit;
 mod drift;
 mod init;
 pub mod markup;

@@ -4,6 +4,7 @@
 pub mod lab;
 
 mod around;
+mod audit;
 mod clusters;
 mod drift;
 mod facts;
