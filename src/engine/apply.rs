@@ -154,9 +154,8 @@ impl Engine {
         self.settle_topics().await?;
         let turns = self.planned_turns(play);
         let waiting: BTreeSet<usize> = turns.values().flatten().map(|(host, _)| *host).collect();
-        let end = self.programs[play].instructions.len();
         let others: Vec<usize> =
-            hosts.into_iter().filter(|host| !waiting.contains(host) && self.runs[*host].at < end).collect();
+            hosts.into_iter().filter(|host| !waiting.contains(host) && !self.runs[*host].is_done()).collect();
         self.apply_without_restart(play, &others).await?;
         for (cluster, turns) in turns {
             self.clear_way_for_roll(&cluster).await?;
@@ -185,9 +184,8 @@ impl Engine {
     }
 
     async fn roll(&mut self, play: usize, cluster_id: &str, mut waiting: Vec<(usize, Turn)>) -> Result<()> {
-        let end = self.programs[play].instructions.len();
         // A restart that only might have been needed can have turned out not to be.
-        waiting.retain(|(host, _)| self.runs[*host].at < end);
+        waiting.retain(|(host, _)| !self.runs[*host].is_done());
         let mut number = 0;
         while let Some((first, _)) = waiting.first() {
             let settings = self.settings[first].clone();

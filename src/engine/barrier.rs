@@ -23,6 +23,15 @@ pub struct Barrier {
     /// Kafka's other processes, which must outlive the action.
     pub watched: Vec<Process>,
     pub deed: Option<Deed>,
+    pub ends_play: bool,
+    /// The host that runs the task, once the rest of this is done.
+    pub delegate: Option<String>,
+}
+
+impl Barrier {
+    pub fn is_needed(&self) -> bool {
+        self.deed.is_some() || !self.commit.edits.is_empty() || !self.commit.marks.is_empty() || !self.stops.is_empty()
+    }
 }
 
 pub struct Deed {
@@ -74,19 +83,24 @@ impl Stepper<'_> {
     }
 
     pub fn end_of_play(&mut self) -> Viewed<Option<Barrier>> {
+        if self.plan.is_none() {
+            let review = self.review(&self.run.staged.clone(), None)?;
+            return self.pretend_end(&review);
+        }
+        Ok(self.commit_so_far()?.map(|barrier| Barrier { ends_play: true, ..barrier }).or_else(|| self.advance()))
+    }
+
+    /// A barrier with no step of its own, if there is anything to commit. A preview only hears the guards.
+    pub fn commit_so_far(&mut self) -> Viewed<Option<Barrier>> {
         let staged = self.run.staged.clone();
-        let is_quiet = staged.iter().next().is_none() && self.run.deferred.is_empty();
-        if self.plan.is_some() && is_quiet {
-            return Ok(self.advance());
+        if staged.iter().next().is_none() && self.run.deferred.is_empty() {
+            return Ok(None);
         }
         let review = self.review(&staged, None)?;
-        if self.plan.is_some() {
-            let barrier = self.barrier(staged, review, None)?;
-            let is_needed =
-                !barrier.commit.edits.is_empty() || !barrier.commit.marks.is_empty() || !barrier.stops.is_empty();
-            return Ok(if is_needed { Some(barrier) } else { self.advance() });
+        if self.plan.is_none() {
+            return self.pretend_commit(staged, &review).map(|()| None);
         }
-        self.pretend_end(&review)
+        Ok(Some(self.barrier(staged, review, None)?).filter(Barrier::is_needed))
     }
 
     /// The commit that an apply makes here.
@@ -111,13 +125,21 @@ impl Stepper<'_> {
             || self.plan.iter().flat_map(|plan| plan.plays.range(self.context.play_index..)).map(|(_, play)| play);
         let start_follows = |node: &Node| plays_ahead().any(|play| play.started.contains(&node.unit));
 
-        let mut handlers: Vec<usize> = self.run.notified.keys().copied().collect();
+        let mut handlers: Vec<String> = self
+            .run
+            .thread
+            .notified
+            .keys()
+            .cloned()
+            .chain(self.running_handler().filter(|_| self.run.restarted.is_empty()))
+            .collect();
         if let Some(Deed { call, .. }) =
             deed.as_ref().filter(|it| it.outcome.changed && it.call.task.changed_when.is_empty())
         {
             // Marked ahead of the step: once it has run, `creates` may keep it from notifying again.
             handlers.extend(self.handlers_of(call)?);
         }
+        handlers.retain(|_| !self.run.is_delegate());
         for (node, judged) in review.nodes.iter().zip(&review.judged) {
             let is_stopped = review.stops.iter().any(|it| it.unit == node.unit);
             let is_asked = handlers.iter().any(|it| play.and_then(|play| play.handlers.get(it)) == Some(&node.unit))
@@ -146,6 +168,15 @@ impl Stepper<'_> {
         let mut watched = review.processes;
         watched.retain(|process| review.disturbed.iter().all(|node| Some(&node.unit) != process.unit.as_ref()));
         let stops = review.stops.into_iter().map(|node| (node.clone(), start_follows(&node))).collect();
-        Ok(Barrier { commit, kept: staged, stops, resumed, disturbed: review.disturbed, watched, deed })
+        Ok(Barrier {
+            commit,
+            kept: staged,
+            stops,
+            resumed,
+            disturbed: review.disturbed,
+            watched,
+            deed,
+            ..Barrier::default()
+        })
     }
 }

@@ -26,7 +26,7 @@ impl Stepper<'_> {
                 continue;
             };
             let has_moved = self.run.after_opaque && before.iter().any(|state| !plan.known.contains(state));
-            if has_moved || plan.uncertain.contains(&self.place()) {
+            if has_moved || self.is_uncertain() {
                 self.run.moved.insert(target.clone());
             }
             let is_planned =
@@ -53,9 +53,7 @@ impl Stepper<'_> {
                 let stray = restarts.iter().find(|restart| !is_planned(&restart.node.unit));
                 stray.map_or(Ok(()), |restart| Err(unplanned(&format!("a restart of {}", restart.node.unit))))
             }
-            _ if self.run.after_opaque || plan.known.contains(&known) || plan.uncertain.contains(&self.place()) => {
-                Ok(())
-            }
+            _ if self.run.after_opaque || plan.known.contains(&known) || self.is_uncertain() => Ok(()),
             _ => Err(unplanned("this step")),
         }
     }

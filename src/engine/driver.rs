@@ -4,11 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::barrier::Barrier;
-use super::host_run::{Findings, HostRun};
+use super::cursor::{Cursor, Position};
+use super::host_run::{Findings, HostRun, Thread};
+use super::once::{Claims, Part};
 use super::program::Program;
 use super::site::Site;
 use super::step::{Context, Stepper};
-use crate::host::{Halt, Viewed};
+use crate::host::{Halt, Staged, Viewed};
 use crate::model::{Error, Result};
 use crate::playbook::{Learned, Playbook};
 use crate::roll::Settings;
@@ -31,6 +33,10 @@ pub struct Engine {
     pub(super) is_cold: bool,
     pub(super) rolls_all: bool,
     pub(super) topics: super::topics::Topics,
+    pub(super) claims: Claims,
+    /// Hosts that are in no play, and that tasks are delegated to.
+    pub(super) guests: Vec<String>,
+    pub(super) has_local_work: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,9 +56,24 @@ impl Engine {
         let programs =
             playbook.plays.iter().zip(&site.play_hosts).map(|(play, hosts)| Program::new(&site, play, hosts));
         let programs = programs.collect::<Result<Arc<[_]>>>()?;
-        let (runs, findings, plan, settings, preset, is_cold, rolls_all, topics) = Default::default();
-        let mut engine =
-            Self { site, playbook, programs, runs, findings, plan, settings, preset, is_cold, rolls_all, topics };
+        let (runs, findings, plan, settings, preset, is_cold, rolls_all) = Default::default();
+        let (claims, guests, has_local_work, topics) = Default::default();
+        let mut engine = Self {
+            site,
+            playbook,
+            programs,
+            runs,
+            findings,
+            plan,
+            settings,
+            preset,
+            is_cold,
+            rolls_all,
+            claims,
+            guests,
+            has_local_work,
+            topics,
+        };
         engine.rewind();
         for run in &engine.runs {
             engine.site.fleet.add(&run.name)?;
@@ -63,10 +84,15 @@ impl Engine {
     /// Puts every host back at the start.
     pub(super) fn rewind(&mut self) {
         let names: indexmap::IndexSet<&String> =
-            self.programs.iter().flat_map(|program| program.hosts.iter()).collect();
-        let run = |name: &String| HostRun { name: name.clone(), learned: self.preset.clone(), ..HostRun::default() };
-        self.runs = names.into_iter().map(run).collect();
+            self.programs.iter().flat_map(|program| program.hosts.iter()).chain(&self.guests).collect();
+        self.runs = names.into_iter().enumerate().map(|(index, name)| self.fresh_run(index, name)).collect();
         self.findings = self.runs.iter().map(|_| Findings::default()).collect();
+        (self.claims, self.has_local_work) = Default::default();
+    }
+
+    pub(super) fn fresh_run(&self, index: usize, name: &str) -> HostRun {
+        let thread = Thread { host: name.to_owned(), index, learned: self.preset.clone(), ..Thread::default() };
+        HostRun { name: name.to_owned(), thread, ..HostRun::default() }
     }
 
     /// Returns the play's hosts.
@@ -77,25 +103,29 @@ impl Engine {
             self.programs[play].hosts.iter().filter_map(|name| indexes.get(name.as_str()).copied()).collect();
         for &host in &hosts {
             let run = &mut self.runs[host];
-            (run.at, run.notified, run.restarted) = Default::default();
-            let settings = self.site.settings(&run.name, Some(&self.playbook.plays[play]));
+            let (thread, declared) = (&mut run.thread, &self.playbook.plays[play]);
+            (thread.cursor, thread.handlers) = (Cursor::new(&declared.steps), declared.handlers.clone());
+            (thread.notified, thread.registered, thread.task, run.restarted) = Default::default();
+            thread.learned.leave_play();
+            let settings = self.site.settings(&run.name, Some(declared));
             self.settings.insert(host, settings.map_err(|error| error.on(&run.name))?);
         }
         Ok(hosts)
     }
 
     /// For `hostvars`. A host that waits for its turn shows what the preview says it will have learned by `at`.
-    fn others(&self, play: usize, at: usize) -> Arc<HashMap<String, Learned>> {
-        let learned = |(host, run): (usize, &HostRun)| {
-            let mut learned = run.learned.clone();
-            let foreseen =
-                self.plan.iter().flat_map(|plan| &plan[host].variables).take(if run.at < at { usize::MAX } else { 0 });
-            for (_, name, value) in foreseen.filter(|(place, ..)| ((play, run.at)..(play, at)).contains(place)) {
-                learned.set(name, value.clone());
+    fn others(&self, play: usize, at: Position) -> Arc<HashMap<String, Learned>> {
+        let at = (play, at);
+        let learned = |HostRun { thread, .. }: &HostRun| {
+            let (mut learned, own) = (thread.learned.clone(), (play, thread.cursor.position()));
+            if let Some(plan) = self.plan.as_ref().filter(|_| own < at && !thread.cursor.is_done()) {
+                for (_, name, value) in plan[thread.index].variables.iter().filter(|(it, ..)| own <= *it && *it < at) {
+                    learned.set(name, value.clone());
+                }
             }
-            (run.name.clone(), learned)
+            (thread.host.clone(), learned)
         };
-        Arc::new(self.runs.iter().enumerate().map(learned).collect())
+        Arc::new(self.runs.iter().map(learned).collect())
     }
 
     /// Runs `work` on each of the hosts' steppers. A failure goes to its host.
@@ -105,7 +135,7 @@ impl Engine {
         inputs: Vec<(usize, I)>,
         mut work: impl FnMut(&mut Stepper, I) -> Viewed<T>,
     ) -> Vec<(usize, Viewed<T>)> {
-        let at = inputs.first().map_or(0, |(host, _)| self.runs[*host].at);
+        let at = inputs.first().map(|(host, _)| self.runs[*host].thread.cursor.position()).unwrap_or_default();
         let others = self.others(play, at);
         let context = Context {
             site: &self.site,
@@ -113,6 +143,7 @@ impl Engine {
             play: &self.playbook.plays[play],
             program: &self.programs[play],
             others,
+            has_local_work: self.has_local_work,
         };
         let mut results = Vec::new();
         for (host, input) in inputs {
@@ -136,26 +167,32 @@ impl Engine {
 
     /// In an apply, the first failure ends the run. A preview goes on with the other hosts.
     pub(super) async fn drive(&mut self, play: usize, group: &[usize], pace: Pace) -> Result<()> {
-        let end = self.programs[play].instructions.len();
         let mut parked = BTreeSet::new();
         loop {
+            let doom = self.spread_doom(group);
             if let Some(error) = self.runs.iter().find_map(|run| run.failure.clone()).filter(|_| self.plan.is_some()) {
-                return Err(error);
+                return Err(doom.unwrap_or(error));
             }
             let is_active = |host: &&usize| {
-                self.runs[**host].at < end && self.runs[**host].failure.is_none() && !parked.contains(*host)
+                !self.runs[**host].is_done() && self.runs[**host].failure.is_none() && !parked.contains(*host)
             };
-            let Some(at) = group.iter().filter(is_active).map(|host| self.runs[*host].at).min() else { return Ok(()) };
-            let due = group
-                .iter()
-                .filter(is_active)
-                .filter(|host| self.runs[**host].at == at)
-                .map(|host| (*host, ()))
-                .collect();
+            let active: Vec<_> =
+                group.iter().filter(is_active).map(|host| (self.runs[*host].thread.cursor.position(), *host)).collect();
+            let Some((at, _)) = active.iter().min() else { return doom.map_or(Ok(()), Err) };
+            let here: Vec<usize> = active.iter().filter(|(own, _)| own == at).map(|(_, host)| *host).collect();
+            let mut due = Vec::new();
+            for &host in &here {
+                match self.part_of(play, host, &here, pace) {
+                    Part::Run => due.push((host, ())),
+                    Part::Follow => {}
+                    Part::Stop if pace == Pace::First => return Ok(()),
+                    Part::Stop => drop(parked.insert(host)),
+                }
+            }
 
             let mut wants = Vec::new();
             let stepped = self.step_hosts(play, due, |stepper, ()| {
-                let result = stepper.run_instruction();
+                let result = stepper.run_step();
                 if matches!(result, Err(Halt::Unread)) {
                     let ahead = stepper.look_ahead();
                     wants.extend(stepper.wants.drain(..).chain(ahead).map(|want| (stepper.run.name.clone(), want)));
@@ -166,6 +203,11 @@ impl Engine {
             for (host, result) in stepped {
                 match result {
                     Ok(Some(_)) | Err(Halt::Unknown) if pace == Pace::Park => drop(parked.insert(host)),
+                    Ok(Some(Barrier { delegate: Some(name), .. }))
+                        if pace == Pace::First && self.is_under_way(&name) =>
+                    {
+                        return Ok(());
+                    }
                     Ok(Some(barrier)) => barriers.push((host, barrier)),
                     Err(Halt::Unknown) if pace == Pace::First => return Ok(()),
                     Err(Halt::Unknown) => self.runs[host].failure = Some(self.cannot_know(play, host)),
@@ -179,10 +221,44 @@ impl Engine {
                 && group.iter().all(|host| self.runs[*host].failure.is_none() || self.plan.is_none())
             {
                 Box::pin(self.settle_topics()).await?;
-                Box::pin(self.pass_barriers(play, barriers, pace)).await?;
+                Box::pin(self.pass_all(play, barriers, group, pace)).await?;
             }
             self.pause_for_retries(group).await?;
         }
+    }
+
+    async fn pass_all(
+        &mut self,
+        play: usize,
+        mut barriers: Vec<(usize, Barrier)>,
+        group: &[usize],
+        pace: Pace,
+    ) -> Result<()> {
+        let task = barriers.first().and_then(|(host, _)| self.runs[*host].thread.current_task());
+        barriers.truncate(task.and_then(|task| task.throttle).unwrap_or(usize::MAX));
+        let handed: Vec<_> = barriers.iter().filter_map(|(host, it)| Some((*host, it.delegate.clone()?))).collect();
+        barriers.retain(|(_, barrier)| barrier.is_needed());
+        if !barriers.is_empty() {
+            self.pass_barriers(play, barriers, pace).await?;
+        }
+        for (host, name) in handed {
+            if self.plan.is_none() || self.runs.iter().all(|run| run.failure.is_none()) {
+                Box::pin(self.delegate(play, host, &name, group, pace)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Once a host has failed for good, the hosts beside it have only their `always` sections left too.
+    fn spread_doom(&mut self, group: &[usize]) -> Option<Error> {
+        let doom = group.iter().find_map(|host| self.runs[*host].thread.cursor.doom())?.clone();
+        for &host in group {
+            let run = &mut self.runs[host];
+            if !run.is_done() && run.thread.cursor.doom().is_none() && run.thread.cursor.abandon(doom.clone()) {
+                (run.thread.task, run.staged) = (Default::default(), Staged::default());
+            }
+        }
+        Some(doom)
     }
 
     pub(super) fn cannot_know(&self, play: usize, host: usize) -> Error {
@@ -191,7 +267,11 @@ impl Engine {
                 .hint("gather such results in an earlier play"),
             None => Error::input("a keyword of this task depends on a result that only an apply has"),
         };
-        let at = self.programs[play].instructions[self.runs[host].at].task().map(|task| &task.location);
+        self.at_current_task(play, host, error)
+    }
+
+    pub(super) fn at_current_task(&self, play: usize, host: usize, error: Error) -> Error {
+        let at = self.runs[host].thread.current_task().map(|task| &task.location);
         error.at(at.unwrap_or(&self.playbook.plays[play].location)).on(&self.runs[host].name)
     }
 
@@ -199,11 +279,13 @@ impl Engine {
         let mut longest = None;
         for &host in group {
             let run = &mut self.runs[host];
-            if let Some(pause) = run.pause.take() {
+            if let Some(pause) = run.thread.task.pause.take() {
                 longest = longest.max(Some(pause));
-                self.site
-                    .events
-                    .waiting(&run.name, format!("trying again in {} s, after try {}", pause.as_secs(), run.tries));
+                let what = match run.thread.task.tries {
+                    0 => format!("the next item in {} s", pause.as_secs()),
+                    tries => format!("trying again in {} s, after try {tries}", pause.as_secs()),
+                };
+                self.site.events.waiting(&run.name, what);
                 self.site.fleet.forget_probes(&run.name);
             }
         }
@@ -216,12 +298,12 @@ impl Engine {
 }
 
 impl Stepper<'_> {
-    /// Steps through a loop's items, up to the next instruction.
-    fn run_instruction(&mut self) -> Viewed<Option<Barrier>> {
-        let at = self.run.at;
+    /// Steps through a loop's items, up to the next step.
+    fn run_step(&mut self) -> Viewed<Option<Barrier>> {
+        let at = self.place();
         loop {
             match self.step()? {
-                None if self.run.at == at && self.run.pause.is_none() => self.wants.clear(),
+                None if self.place() == at && self.run.thread.task.pause.is_none() => self.wants.clear(),
                 stop => return Ok(stop),
             }
         }

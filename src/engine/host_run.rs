@@ -1,30 +1,25 @@
 //! Where one host stands in a run, and what its preview found.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::cursor::{Cursor, Position, Section};
+use super::notices::{Cause, Notice};
+use super::once::Exit;
 use crate::host::{Edit, Hold, Identity, Node, Staged, Target};
 use crate::model::{Change, Error, Trip};
-use crate::playbook::{Learned, Value, Var};
+use crate::playbook::{Handlers, Learned, Step, Task, Value, Var};
 
 /// Cheap to clone, so that a copy can run ahead and find the reads that later tasks will need.
 #[derive(Clone, Default)]
 pub struct HostRun {
     pub name: String,
-    /// The next instruction of the current play.
-    pub at: usize,
-    pub learned: Learned,
+    /// Its own, or for one item that of a host which delegates to it.
+    pub thread: Thread,
     pub staged: Staged,
-    /// Handlers by index, and whether they are sure to run.
-    pub notified: BTreeMap<usize, bool>,
-    pub looping: Option<Looping>,
-    /// Tries of the current task that `until` has rejected.
-    pub tries: u32,
-    /// A pause that is due before the next try.
-    pub pause: Option<Duration>,
     /// An opaque step has run, so the host may differ from what was read for the preview.
     pub after_opaque: bool,
     /// Who looks at Kafka and writes marks: root, if any task runs as root.
@@ -39,15 +34,65 @@ pub struct HostRun {
     pub failure: Option<Error>,
 }
 
+/// A host's way through the playbook, apart from the machine on which its tasks act.
+#[derive(Clone, Default)]
+pub struct Thread {
+    /// Whose it is, by name and by index.
+    pub host: String,
+    pub index: usize,
+    pub cursor: Cursor,
+    pub learned: Learned,
+    pub handlers: Handlers,
+    /// By each handler's key.
+    pub notified: BTreeMap<String, Notice>,
+    /// What each registered task changed.
+    pub registered: Arc<BTreeMap<String, Cause>>,
+    pub task: TaskRun,
+}
+
+/// The current task so far.
+#[derive(Clone, Default)]
+pub struct TaskRun {
+    pub looping: Option<Looping>,
+    /// Tries of the current item that `until` has rejected.
+    pub tries: u32,
+    /// A pause that is due before the next try or item.
+    pub pause: Option<Duration>,
+    pub changed: Cause,
+    /// What an include will go through, once all its items are judged.
+    pub included: Vec<Section>,
+}
+
 #[derive(Clone)]
 pub struct Looping {
     pub items: Arc<[Var]>,
     /// One for each item done; `None` is known after apply.
     pub results: Vec<Option<Value>>,
+    /// That of the first item to fail, while the rest go on towards a `rescue`.
+    pub failure: Option<Error>,
 }
 
-/// A play's index, and an instruction's.
-pub type Place = (usize, usize);
+impl HostRun {
+    pub fn is_done(&self) -> bool {
+        self.thread.cursor.is_done()
+    }
+
+    pub fn is_delegate(&self) -> bool {
+        self.thread.host != self.name
+    }
+}
+
+impl Thread {
+    pub fn current_task(&self) -> Option<&Arc<Task>> {
+        match self.cursor.step()? {
+            Step::Task(task) => Some(task),
+            _ => None,
+        }
+    }
+}
+
+/// A play's index, and a position in it.
+pub type Place = (usize, Position);
 
 /// What a host's preview found. The plan is drawn from it, and the apply is held to it.
 #[derive(Default)]
@@ -68,8 +113,14 @@ pub struct Findings {
     /// Digests of every state and action that the preview saw or made.
     pub known: HashSet<u64>,
     /// Tasks whose effect only an apply can tell.
-    pub uncertain: HashSet<Place>,
+    pub uncertain: BTreeMap<Place, Arc<Task>>,
     pub variables: Vec<(Place, String, Var)>,
+    /// The `run_once` tasks that this host took on.
+    pub ran_once: HashSet<Place>,
+    /// Those of them that did not lead on to the next task.
+    pub exits: HashMap<Place, Exit>,
+    /// What the playbook needs here and kmend cannot do. The preview goes on, to list it all.
+    pub lacks: Vec<Error>,
     pub plays: BTreeMap<usize, PlayFindings>,
     /// Restarts that an earlier run began and did not prove.
     pub unfinished: Vec<Node>,
@@ -87,8 +138,10 @@ pub struct PlayFindings {
     pub is_marked: bool,
     /// Units whose restart is certain, or would be without `--no-restart`.
     pub certain: BTreeSet<String>,
-    /// The units that handlers restart.
-    pub handlers: BTreeMap<usize, String>,
+    /// The units that handlers restart, by each handler's key.
+    pub handlers: BTreeMap<String, String>,
+    /// The names of the `run_once` tasks that have work to do here.
+    pub once: IndexSet<String>,
     /// Units that are started or restarted while they run no Kafka.
     pub started: BTreeSet<String>,
 }

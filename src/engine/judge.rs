@@ -1,17 +1,19 @@
 //! Turns what a task did into its result: `changed_when`, `failed_when`, `until`, `register` and `notify`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use minijinja::value::Serde;
 use serde_json::json;
 
 use super::barrier::Barrier;
-use super::program::Instruction;
+use super::cursor::Kind;
+use super::notices::Cause;
 use super::step::{Call, Stepper, keyword};
 use crate::host::{Halt, Viewed};
-use crate::model::{Error, Failure};
-use crate::modules::{Outcome, command_fields, number, strings};
-use crate::playbook::{Condition, RenderError, Scope, Task, Template, Value, Var};
+use crate::model::{Error, Failure, Gap};
+use crate::modules::{Outcome, command_fields, number};
+use crate::playbook::{Condition, RenderError, Scope, Template, Value, Var};
 use crate::ssh::Output;
 
 pub enum Answer {
@@ -32,8 +34,15 @@ pub fn never_holds(conditions: &[Condition]) -> bool {
 impl Stepper<'_> {
     pub fn judge(&mut self, call: &Call, answer: Answer) -> Viewed<Option<Barrier>> {
         let task = &call.task;
+        let is_open =
+            matches!(answer, Answer::Unknown { .. }) || self.run.after_opaque && !matches!(answer, Answer::Skipped);
+        let cannot_fail =
+            task.directive.is_some() || never_holds(&task.failed_when) || ignores_errors(call).unwrap_or(false);
+        if self.plan.is_none() && is_open && !cannot_fail {
+            self.allow_for_failure();
+        }
         let (outcome, error) = match answer {
-            Answer::Skipped => return Ok(self.end_item(task, Some(json!({ "changed": false, "skipped": true })))),
+            Answer::Skipped => return self.end_item(call, Some(json!({ "changed": false, "skipped": true }))),
             Answer::Unknown { changes } => {
                 let changes = if task.changed_when.is_empty() {
                     changes
@@ -43,7 +52,11 @@ impl Stepper<'_> {
                 if let Some(is_sure) = changes {
                     self.notify(call, is_sure && call.is_sure)?;
                 }
-                return Ok(self.end_item(task, None));
+                return self.end_item(call, None);
+            }
+            Answer::Failed(error) if error.failure == Failure::Input && error.gap != Some(Gap::Feature) => {
+                let result = json!({ "changed": false, "failed": true, "msg": error.cause });
+                return self.end_failed(call, error, result);
             }
             Answer::Failed(error) if error.failure != Failure::Task => return Err(hidden_if(call, error).into()),
             Answer::Failed(error) => {
@@ -63,7 +76,7 @@ impl Stepper<'_> {
     fn judge_known(&mut self, call: &Call, outcome: Outcome, error: Option<Error>) -> Viewed<Option<Barrier>> {
         let (task, mut result) = (&call.task, serde_json::Value::Object(outcome.fields));
         (result["changed"], result["failed"]) = (outcome.changed.into(), outcome.failure.is_some().into());
-        result["attempts"] = (self.run.tries + 1).into();
+        result["attempts"] = (self.run.thread.task.tries + 1).into();
         if let Some(failure) = &outcome.failure {
             result["msg"] = failure.as_str().into();
         }
@@ -73,8 +86,17 @@ impl Stepper<'_> {
         };
         for (field, conditions) in [("changed", &task.changed_when), ("failed", &task.failed_when)] {
             if !conditions.is_empty() {
-                result[field] = with_result(&result).test(conditions)?.into();
+                match with_result(&result).test(conditions) {
+                    Err(RenderError::Failed(error)) if error.gap != Some(Gap::Feature) => {
+                        (result["failed"], result[format!("{field}_when_result")]) = (true.into(), json!(error.cause));
+                        return self.end_failed(call, error, result);
+                    }
+                    holds => result[field] = holds?.into(),
+                }
             }
+        }
+        if !task.failed_when.is_empty() {
+            result["failed_when_result"] = result["failed"].clone();
         }
         let mut cause = outcome.failure.unwrap_or("`failed_when` holds".to_owned());
         let retries_failure = task.until.is_empty() && task.retries.is_some() && result["failed"] == true;
@@ -82,35 +104,47 @@ impl Stepper<'_> {
             if self.plan.is_none() {
                 return Err(Halt::Unknown);
             }
-            if self.run.tries < count(&call.scope, "retries", &task.retries, 3)? {
-                self.run.tries += 1;
-                self.run.pause = Some(Duration::from_secs(count(&call.scope, "delay", &task.delay, 5)?.into()));
+            if self.run.thread.task.tries < count(&call.scope, "retries", &task.retries, 3)? {
+                self.run.thread.task.tries += 1;
+                self.run.thread.task.pause =
+                    Some(Duration::from_secs(count(&call.scope, "delay", &task.delay, 5)?.into()));
                 return Ok(None);
             }
             if result["failed"] == false {
                 (result["failed"], cause) =
-                    (true.into(), format!("`until` is still false after {} tries", self.run.tries + 1));
+                    (true.into(), format!("`until` is still false after {} tries", self.run.thread.task.tries + 1));
             }
         }
 
         if result["failed"] == true {
-            let error = error.unwrap_or_else(|| Error::task(format!("{}: {cause}", task.name)));
-            let error = hidden_if(call, error);
-            if !keyword(&call.scope, "ignore_errors", &task.ignore_errors)?.unwrap_or(false) {
-                return Err(error.into());
-            }
-            self.say(format!("{} (ignored)", error.cause));
-        } else if result["changed"] == true {
+            return self.end_failed(
+                call,
+                error.unwrap_or_else(|| Error::task(format!("{}: {cause}", task.name))),
+                result,
+            );
+        }
+        if result["changed"] == true {
             self.notify(call, true)?;
         }
         if let Some(message) = outcome.message.filter(|_| !call.is_secret) {
             self.say(message);
         }
-        if self.plan.is_some() && !self.is_lookahead {
-            let state = if result["changed"] == true { "changed" } else { "ok" };
-            self.context.site.events.detail(&self.run.name, format!("{state}: {}", task.name));
+        self.end_item(call, Some(result))
+    }
+
+    fn end_failed(&mut self, call: &Call, error: Error, result: serde_json::Value) -> Viewed<Option<Barrier>> {
+        let (error, thread) = (hidden_if(call, error), &mut self.run.thread);
+        match &mut thread.task.looping {
+            _ if ignores_errors(call)? => self.say(format!("{} (ignored)", error.cause)),
+            // The apply may well get past it, so the preview must show the rest of the block too.
+            _ if self.plan.is_none() && self.run.after_opaque && thread.cursor.has_rescue() => {
+                return self.judge(call, Answer::Unknown { changes: None });
+            }
+            // As in Ansible, the other items still run. With nothing to rescue the host, they do not.
+            Some(looping) if thread.cursor.has_rescue() => drop(looping.failure.get_or_insert(error)),
+            _ => return self.end_task(call, Some(Serde(result).into()), Some(error)),
         }
-        Ok(self.end_item(task, Some(result)))
+        self.end_item(call, Some(result))
     }
 
     /// Halts if the task's conditions need a result that another host has yet to get. Asked before an opaque step
@@ -127,73 +161,39 @@ impl Stepper<'_> {
         if conditions.into_iter().flatten().any(is_unknown) { Err(Halt::Unknown) } else { Ok(()) }
     }
 
-    fn say(&mut self, text: String) {
+    pub fn say(&mut self, text: String) {
         match self.plan {
             Some(_) => self.context.site.events.done(&self.run.name, text),
             None => drop(self.findings.notes.insert(text)),
         }
     }
 
-    /// The handlers that a task notifies if it changes something.
-    pub fn handlers_of(&self, call: &Call) -> Viewed<Vec<usize>> {
-        let mut all = Vec::new();
-        for template in &call.task.notify {
-            for name in call.scope.render(template)?.as_ref().map(strings).unwrap_or_default() {
-                let handlers = self.context.play.handlers_for(&name);
-                if handlers.is_empty() {
-                    return Err(Error::input(format!("no handler answers to `{name}`")).into());
-                }
-                all.extend(handlers);
-            }
+    pub fn end_task(&mut self, call: &Call, result: Option<Value>, failure: Option<Error>) -> Viewed<Option<Barrier>> {
+        let task = &call.task;
+        let says = |field: &&str| result.as_ref().and_then(|it| it.get_attr(field).ok()).is_some_and(|it| it.is_true());
+        let status = ["failed", "skipped", "changed"].into_iter().find(says).unwrap_or("ok");
+        if self.plan.is_some() && task.directive.is_none() {
+            self.context.site.events.detail(&self.run.thread.host, format!("{status}: {}", task.name));
         }
-        Ok(all)
-    }
-
-    fn notify(&mut self, call: &Call, is_sure: bool) -> Viewed<()> {
-        for handler in self.handlers_of(call)? {
-            *self.run.notified.entry(handler).or_default() |= is_sure;
-        }
-        Ok(())
-    }
-
-    fn end_item(&mut self, task: &Task, result: Option<serde_json::Value>) -> Option<Barrier> {
-        self.run.tries = 0;
-        let (Some(looping), Some(declared)) = (&mut self.run.looping, &task.looping) else {
-            return self.end_task(task, result.map(|result| Serde(result).into()));
-        };
-        let result = match (result, looping.items.get(looping.results.len())) {
-            (Some(mut result), Some(Var::Final(item))) => {
-                (result[&declared.var], result["ansible_loop_var"]) = (json!(item), json!(declared.var));
-                Some(Serde(result).into())
-            }
-            _ => None,
-        };
-        looping.results.push(result);
-        None
-    }
-
-    pub fn end_loop(&mut self, task: &Task) -> Option<Barrier> {
-        let results: Option<Vec<Value>> =
-            self.run.looping.take().into_iter().flat_map(|looping| looping.results).collect();
-        let result = results.map(|results| {
-            let those =
-                |field| results.iter().filter(|result| result.get_attr(field).is_ok_and(|it| it.is_true())).count();
-            let (changed, failed, skipped) =
-                (those("changed") > 0, those("failed") > 0, those("skipped") == results.len());
-            Serde(json!({ "changed": changed, "failed": failed, "skipped": skipped, "results": results })).into()
-        });
-        self.end_task(task, result)
-    }
-
-    fn end_task(&mut self, task: &Task, result: Option<Value>) -> Option<Barrier> {
         if let Some(name) = &task.register {
-            self.set_variable(name, result.map_or(Var::Unknown, Var::Final));
+            self.set_variable(name, result.clone().map_or(Var::Unknown, Var::Final));
+            let changed = if status == "changed" { self.run.thread.task.changed.clone() } else { Cause::Nothing };
+            Arc::make_mut(&mut self.run.thread.registered).insert(name.clone(), changed);
         }
-        if let Instruction::Handler { index, .. } = &self.context.program.instructions[self.run.at] {
-            self.run.notified.remove(index);
+        let thread = &mut self.run.thread;
+        // A flush that may not happen leaves its handlers for the next.
+        if matches!(thread.cursor.kind(), Some(Kind::Handlers { .. })) && thread.cursor.is_sure() {
+            thread.notified.remove(&task.handler_key());
         }
-        self.advance()
+        match failure {
+            Some(error) => self.fail(task, error, result),
+            None => Ok(self.go_on(task)),
+        }
     }
+}
+
+fn ignores_errors(call: &Call) -> Viewed<bool> {
+    Ok(keyword(&call.scope, "ignore_errors", &call.task.ignore_errors)?.unwrap_or(false))
 }
 
 fn count(scope: &Scope, name: &str, template: &Option<Template>, default: u32) -> Viewed<u32> {
@@ -201,7 +201,7 @@ fn count(scope: &Scope, name: &str, template: &Option<Template>, default: u32) -
     Ok(value.map(|value| number(name, &value)).transpose()?.unwrap_or(default))
 }
 
-fn hidden_if(call: &Call, error: Error) -> Error {
+pub fn hidden_if(call: &Call, error: Error) -> Error {
     match call.is_secret {
         true => Error { cause: format!("{} failed; `no_log` hides why", call.task.name), hint: None, ..error },
         false => error,

@@ -59,10 +59,9 @@ impl Engine {
             self.restart_nodes(&barriers, pace, &settings).await?;
         }
 
-        let done =
-            barriers.into_iter().zip(results).map(|((host, barrier), (_, result))| (host, (barrier.deed, result)));
+        let done = barriers.into_iter().zip(results).map(|((host, barrier), (_, result))| (host, (barrier, result)));
         for (host, judged) in
-            self.step_hosts(play, done.collect(), |stepper, (deed, result)| stepper.resume(deed, result))
+            self.step_hosts(play, done.collect(), |stepper, (barrier, result)| stepper.resume(barrier, result))
         {
             // The step has run, and must not be reached again.
             if matches!(judged, Err(Halt::Unknown | Halt::Unread)) {
@@ -115,13 +114,18 @@ impl Engine {
 
 impl Stepper<'_> {
     /// Takes the host past the barrier that the driver has dealt with.
-    fn resume(&mut self, deed: Option<Deed>, result: Result<Outcome>) -> Viewed<Option<Barrier>> {
-        let Some(Deed { call, mut outcome, .. }) = deed else { return Ok(result.map(|_| self.advance())?) };
+    fn resume(&mut self, barrier: Barrier, result: Result<Outcome>) -> Viewed<Option<Barrier>> {
+        let Some(Deed { call, mut outcome, .. }) = barrier.deed else {
+            return Ok(result.map(|_| if barrier.ends_play { self.advance() } else { None })?);
+        };
         let done = result.map_err(|error| error.at(&call.task.location))?;
         outcome.fields.extend(done.fields);
         (outcome.failure, outcome.variables) = (done.failure, done.variables);
         // In a preview, a read-only command sees a host on which the earlier tasks have not run.
         let may_be_premature = self.plan.is_none() && self.run.staged.changes().next().is_some();
+        if may_be_premature && outcome.failure.is_some() && self.run.thread.cursor.has_rescue() {
+            return self.judge(&call, Answer::Unknown { changes: None });
+        }
         match self.judge(&call, Answer::Known(outcome)) {
             Err(Halt::Failed(error)) if may_be_premature && error.failure == Failure::Task => {
                 self.judge(&call, Answer::Unknown { changes: None })

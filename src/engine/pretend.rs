@@ -2,7 +2,6 @@
 
 use super::barrier::{Barrier, Deed};
 use super::judge::{Answer, never_holds};
-use super::program::Instruction;
 use super::review::{Review, concealed};
 use super::step::{Call, Stepper};
 use crate::host::{Halt, Memo, Node, Staged, Viewed};
@@ -20,6 +19,10 @@ impl Stepper<'_> {
             if judged.is_some() || review.ledger.open_mark(node).is_some() {
                 self.note_pending(node)?;
             }
+        }
+        if let Some(play) = self.findings.plays.get(&self.context.play_index).filter(|play| !play.nodes.is_empty()) {
+            let notes = play.once.iter().map(|task| format!("`{task}` runs once, on the first host that reaches it"));
+            self.findings.notes.extend(notes);
         }
         self.findings.has_job_at_work = review.ledger.jobs.values().any(|job| job.is_at_work());
         self.findings.holds.clone_from(&review.ledger.holds);
@@ -66,13 +69,17 @@ impl Stepper<'_> {
         Ok(())
     }
 
-    pub fn pretend(&mut self, staged: Staged, review: &Review, deed: Deed) -> Viewed<Option<Barrier>> {
-        let Deed { call, outcome, action, is_read_only } = deed;
+    pub fn pretend_commit(&mut self, staged: Staged, review: &Review) -> Viewed<()> {
         for (target, edit) in staged.writes() {
             self.findings.interim.entry(target.clone()).or_insert_with(|| edit.clone());
         }
         self.run.staged = staged;
-        self.pretend_stops(review)?;
+        self.pretend_stops(review)
+    }
+
+    pub fn pretend(&mut self, staged: Staged, review: &Review, deed: Deed) -> Viewed<Option<Barrier>> {
+        let Deed { call, outcome, action, is_read_only } = deed;
+        self.pretend_commit(staged, review)?;
         self.run.after_opaque |= !is_read_only;
         self.play_findings().has_work = true;
         let will = if call.is_sure { "will" } else { "may" };
@@ -132,8 +139,8 @@ impl Stepper<'_> {
 
     pub fn record_restart(&mut self, call: &Call, restart: &Restart) {
         let unit = restart.node.unit.clone();
-        if let Instruction::Handler { index, .. } = self.context.program.instructions[self.run.at] {
-            self.play_findings().handlers.insert(index, unit.clone());
+        if let Some(key) = self.running_handler() {
+            self.play_findings().handlers.insert(key, unit.clone());
         }
         let earlier = self.findings.plays.range(..self.context.play_index);
         if earlier.into_iter().any(|(_, play)| play.has_work && play.nodes.is_empty()) {

@@ -40,6 +40,9 @@ impl Engine {
             findings.staged = run.staged.clone();
         }
         let mut plan = Plan { version: PLAN_VERSION, ..Plan::default() };
+        let lacks =
+            self.findings.iter().flat_map(|findings| &findings.lacks).map(|lack| (lack.to_string(), lack.clone()));
+        plan.errors.extend(lacks.collect::<indexmap::IndexMap<_, _>>().into_values());
         plan.errors.extend(self.runs.iter().filter_map(|run| run.failure.clone()));
         if let Err(error) = self.plan_clusters(&mut plan).await {
             plan.errors.push(error);

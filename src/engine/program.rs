@@ -1,4 +1,4 @@
-//! A play as one list of instructions, which all its hosts go through in order.
+//! A play's hosts and batches.
 
 use std::sync::Arc;
 
@@ -7,30 +7,9 @@ use crate::model::{Error, Result};
 use crate::modules::strings;
 use crate::playbook::{Play, ScopeRequest, Step, Task};
 
-#[derive(Clone)]
-pub enum Instruction {
-    GatherFacts,
-    Task(Arc<Task>),
-    Handler {
-        index: usize,
-        task: Arc<Task>,
-        is_last_flush: bool,
-    },
-    /// The barrier that ends every play.
-    End,
-}
-
-impl Instruction {
-    pub fn task(&self) -> Option<&Task> {
-        match self {
-            Self::Task(task) | Self::Handler { task, .. } => Some(task),
-            _ => None,
-        }
-    }
-}
-
 pub struct Program {
-    pub instructions: Vec<Instruction>,
+    /// As far as they are known before any host is.
+    pub tasks: Vec<Arc<Task>>,
     pub hosts: Arc<[String]>,
     /// `--limit` left some of the play's hosts out.
     pub is_limited: bool,
@@ -41,22 +20,8 @@ pub struct Program {
 impl Program {
     pub fn new(site: &Site, play: &Play, all_hosts: &[String]) -> Result<Self> {
         let hosts = site.limited(all_hosts);
-        let last_flush = play.steps.iter().rposition(|step| matches!(step, Step::FlushHandlers));
-        let mut instructions = vec![Instruction::GatherFacts];
-        for (position, step) in play.steps.iter().enumerate() {
-            let is_last_flush = Some(position) == last_flush;
-            match step {
-                Step::Task(task) => instructions.push(Instruction::Task(task.clone())),
-                Step::FlushHandlers => instructions.extend(
-                    play.handlers.iter().cloned().enumerate().map(|(index, task)| Instruction::Handler {
-                        index,
-                        task,
-                        is_last_flush,
-                    }),
-                ),
-            }
-        }
-        instructions.push(Instruction::End);
+        let mut tasks = Vec::new();
+        play.steps.iter().chain(&*play.handlers.steps()).for_each(|step| Step::collect_tasks(step, &mut tasks));
 
         let scope = site.variables.scope(ScopeRequest { play: Some(play), ..Default::default() });
         let sizes = play.serial.as_ref().map(|serial| settled(scope.render(serial))).transpose()?.flatten();
@@ -65,7 +30,16 @@ impl Program {
             .iter()
             .map(|size| batch_size(size, hosts.len()).map_err(|it| it.at(&play.location)))
             .collect::<Result<_>>()?;
-        Ok(Self { instructions, is_limited: hosts.len() < all_hosts.len(), hosts: hosts.into(), serial })
+        Ok(Self { tasks, is_limited: hosts.len() < all_hosts.len(), hosts: hosts.into(), serial })
+    }
+
+    /// The batch that Ansible would give a host, whatever order kmend takes them in.
+    pub fn batch_of(&self, host: &str) -> usize {
+        let (mut ahead, mut batch) = (self.hosts.iter().take_while(|other| *other != host).count(), 0);
+        while let Some(rest) = ahead.checked_sub(self.batch_size(batch)) {
+            (ahead, batch) = (rest, batch + 1);
+        }
+        batch
     }
 
     /// The most hosts that `serial` lets into a batch, counted from 0.

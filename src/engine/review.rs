@@ -88,6 +88,9 @@ impl Stepper<'_> {
         if self.context.site.options.no_restart && !review.disturbed.is_empty() {
             return Err(Error::input("this play stops Kafka, which --no-restart rules out").into());
         }
+        if !review.disturbed.is_empty() || matches!(action, Some(Action::Restart(_))) {
+            self.refuse_if_delegated()?;
+        }
         if staged.has_hidden() {
             effects.trips.iter_mut().for_each(|trip| trip.message = concealed(&trip.message));
         }

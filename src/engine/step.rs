@@ -1,19 +1,23 @@
-//! Takes one host through one instruction, or one item of a loop. Pure: reads and effects are left to the driver.
+//! Takes one host through one step, or one item of a loop. Pure: reads and effects are left to the driver.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::barrier::Barrier;
-use super::host_run::{Findings, HostRun, Looping, Place};
-use super::judge::Answer;
-use super::program::{Instruction, Program};
+use super::cursor::Kind;
+use super::host_run::{Findings, HostRun, Place};
+use super::judge::{Answer, hidden_if};
+use super::notices::Cause;
+use super::program::Program;
 use super::site::{Site, flag, identity};
 use crate::formats::vaulted;
 use crate::guards::Waivers;
 use crate::host::{Effects, Halt, Identity, Staged, State, Target, View, Viewed, Want};
-use crate::model::{Error, Failure};
-use crate::modules::{self, Action, Args, Module, Outcome};
-use crate::playbook::{Config, Learned, Play, RenderError, Scope, ScopeRequest, Task, Template, Var, to_text};
+use crate::model::{Error, Failure, Gap};
+use crate::modules::{self, Action, Args, Outcome};
+use crate::playbook::{
+    Config, Learned, Play, RenderError, Scope, ScopeRequest, Step, Task, Template, Var, Vars, to_text,
+};
 
 /// What all the hosts of a play share during one step.
 pub struct Context<'a> {
@@ -22,6 +26,8 @@ pub struct Context<'a> {
     pub play: &'a Play,
     pub program: &'a Program,
     pub others: Arc<HashMap<String, Learned>>,
+    /// A delegated task changes something on the laptop.
+    pub has_local_work: bool,
 }
 
 pub struct Stepper<'a> {
@@ -40,10 +46,20 @@ pub struct Stepper<'a> {
 pub struct Call {
     pub task: Arc<Task>,
     pub scope: Scope,
+    /// The variables of the loop's item, which `scope` has too.
+    pub item: Vec<(String, Var)>,
     pub identity: Identity,
     /// False if only an apply can tell whether the task runs at all.
     pub is_sure: bool,
     pub is_secret: bool,
+}
+
+/// What a task's keywords make of its next item.
+enum Next {
+    Run,
+    Skip,
+    HandOver(String),
+    EndOfLoop,
 }
 
 impl Stepper<'_> {
@@ -52,20 +68,23 @@ impl Stepper<'_> {
         if self.passes_over() {
             return Ok(None);
         }
-        match self.context.program.instructions[self.run.at].clone() {
-            Instruction::GatherFacts => self.gather_facts().map(|()| None),
-            Instruction::Task(task) => self.task(&task, true),
-            Instruction::Handler { index, task, is_last_flush } => {
-                // The running process, not this run's changes, says whether a restart is owed.
-                if is_last_flush && !self.run.notified.contains_key(&index) && self.would_settle_a_restart(&task)? {
-                    self.run.notified.insert(index, true);
-                }
-                match self.run.notified.get(&index) {
-                    Some(&is_sure) => self.task(&task, is_sure),
+        let cursor = &mut self.run.thread.cursor;
+        match (cursor.step().cloned(), cursor.kind()) {
+            (Some(Step::Task(handler)), Some(&Kind::Handlers { is_last })) => {
+                match self.is_notified(&handler, is_last)? {
+                    Some(is_sure) => self.task(&handler, is_sure),
                     None => Ok(self.advance()),
                 }
             }
-            Instruction::End => self.end_of_play(),
+            (Some(Step::Task(task)), _) => self.task(&task, true),
+            (Some(Step::GatherFacts), _) => self.gather_facts().map(|()| None),
+            (Some(Step::Block(block)), _) => {
+                cursor.enter_block(&block);
+                Ok(None)
+            }
+            (Some(Step::FlushHandlers { is_last }), _) => Ok(self.flush_handlers(true, is_last)),
+            (Some(Step::End), _) => self.end_of_play(),
+            (None, _) => Ok(None),
         }
     }
 
@@ -81,7 +100,7 @@ impl Stepper<'_> {
             ..*self
         };
         // In an apply, whatever is read beyond the next barrier would be stale by then.
-        while ahead.run.at < self.context.program.instructions.len() {
+        while !ahead.run.is_done() {
             match ahead.step() {
                 Ok(None)
                     if self.plan.is_none() || ahead.findings.actions.is_empty() && ahead.findings.steps.is_empty() => {}
@@ -93,22 +112,39 @@ impl Stepper<'_> {
     }
 
     pub fn advance(&mut self) -> Option<Barrier> {
-        (self.run.looping, self.run.tries) = (None, 0);
-        self.run.at += 1;
+        self.run.thread.task = Default::default();
+        self.run.thread.cursor.advance();
         None
     }
 
     pub fn place(&self) -> Place {
-        (self.context.play_index, self.run.at)
+        (self.context.play_index, self.run.thread.cursor.position())
     }
 
-    fn scope(&self, task: Option<&Task>) -> Scope {
+    /// In an apply, whether the preview could not tell what the current task does.
+    pub fn is_uncertain(&self) -> bool {
+        self.run.thread.cursor.is_uncertain()
+            || self.plan.is_some_and(|plan| plan.uncertain.contains_key(&self.place()))
+            || self.is_standing_in()
+    }
+
+    pub fn note_uncertain(&mut self) {
+        let (place, task) = (self.place(), self.run.thread.current_task().cloned());
+        self.findings.uncertain.extend(task.map(|task| (place, task)));
+    }
+
+    pub fn scope(&self, task: Option<&Task>) -> Scope {
+        let scope = self.scope_of(&self.run.thread.host, task, self.run.thread.learned.clone());
+        scope.with_all(self.run.thread.cursor.sections().flat_map(|section| section.bound.clone()))
+    }
+
+    fn scope_of(&self, host: &str, task: Option<&Task>, learned: Learned) -> Scope {
         let Context { site, play, program, others, .. } = self.context;
         site.variables.scope(ScopeRequest {
-            host: Some(&self.run.name),
+            host: Some(host),
             play: Some(play),
             task,
-            learned: self.run.learned.clone(),
+            learned,
             fleet: others.clone(),
             play_hosts: program.hosts.clone(),
         })
@@ -128,10 +164,16 @@ impl Stepper<'_> {
         result.map(|value| (value, view.effects))
     }
 
-    fn identity(&self, scope: &Scope, becomes: &Option<Template>, user: &Option<Template>) -> Viewed<Identity> {
+    pub fn identity(&self, scope: &Scope, becomes: &Option<Template>, user: &Option<Template>) -> Viewed<Identity> {
         let becomes = keyword(scope, "become", becomes)?.unwrap_or(self.context.site.options.become_);
         let user = user.as_ref().map(|user| scope.render(user)).transpose()?.flatten();
-        Ok(identity(scope, becomes, user.as_ref().map(to_text).or(Config::current().become_user.clone()))?)
+        // How to become another user is for the delegate's own variables to say.
+        let delegate = self.run.is_delegate().then(|| self.scope_of(&self.run.name, None, Learned::default()));
+        Ok(identity(
+            delegate.as_ref().unwrap_or(scope),
+            becomes,
+            user.as_ref().map(to_text).or(Config::current().become_user.clone()),
+        )?)
     }
 
     fn gather_facts(&mut self) -> Viewed<()> {
@@ -139,9 +181,7 @@ impl Stepper<'_> {
         let who = self.identity(&scope, &play.become_, &play.become_user)?;
         self.run_as(&who);
         // Decided up front, so that every barrier of the play keeps its marks in one place.
-        for task in
-            self.context.program.instructions.iter().filter_map(Instruction::task).filter(|task| task.become_.is_some())
-        {
+        for task in self.context.program.tasks.iter().filter(|it| it.become_.is_some() && it.delegate_to.is_none()) {
             if self.run.admin != Identity::root()
                 && let Ok(who) = self.identity(&scope, &task.become_, &task.become_user)
             {
@@ -150,11 +190,18 @@ impl Stepper<'_> {
         }
         if keyword(&scope, "gather_facts", &play.gather_facts)?.unwrap_or(true) {
             match self.viewing(&who, None, |view| view.facts()) {
-                Ok((facts, _)) => self.run.learned.set_facts(Some(minijinja::value::Serde(facts).into())),
-                Err(Halt::Unread) if self.is_lookahead => self.run.learned.set_facts(None),
+                Ok((facts, _)) => self.run.thread.learned.set_facts(Some(minijinja::value::Serde(facts).into())),
+                Err(Halt::Unread) if self.is_lookahead => self.run.thread.learned.set_facts(None),
                 Err(halt) => return Err(halt),
             }
         }
+        let with = |vars: &Vars| {
+            let mut learned = self.run.thread.learned.clone();
+            learned.add_to_play(Vars::new(), vars.clone());
+            self.scope_of(&self.run.name, None, learned)
+        };
+        let vars = play.read_late_vars(with)?;
+        self.run.thread.learned.add_to_play(Vars::new(), vars);
         self.advance();
         Ok(())
     }
@@ -162,28 +209,6 @@ impl Stepper<'_> {
     fn run_as(&mut self, who: &Identity) {
         if *who == Identity::root() {
             self.run.admin = who.clone();
-        }
-    }
-
-    fn would_settle_a_restart(&mut self, handler: &Task) -> Viewed<bool> {
-        let (Some(module), true) = (modules::find(handler.module), modules::manages_units(handler.module)) else {
-            return Ok(false);
-        };
-        // `when: config is changed` asks the same as a notification does. Other conditions stand.
-        let changed = Var::Final(minijinja::context! { changed => true, failed => false, skipped => false });
-        let earlier =
-            self.context.program.instructions[..self.run.at].iter().filter_map(|it| it.task()?.register.as_ref());
-        let scope = earlier.fold(self.scope(Some(handler)), |scope, name| scope.with(name, changed.clone()));
-        let Ok(who) = self.identity(&scope, &handler.become_, &handler.become_user) else { return Ok(false) };
-        if handler.looping.is_some() || !scope.test(&handler.when).unwrap_or(false) {
-            return Ok(false);
-        }
-        match self.viewing(&who, None, |view| (module.run)(&Args { task: handler, scope: &scope }, view)) {
-            Ok((Outcome { action: Some(Action::Restart(restarts)), .. }, _)) => {
-                Ok(restarts.iter().any(|it| !it.owed.is_empty()))
-            }
-            Err(Halt::Unread) => Err(Halt::Unread),
-            _ => Ok(false),
         }
     }
 
@@ -199,88 +224,112 @@ impl Stepper<'_> {
         let mut call = Call {
             task: task.clone(),
             scope: self.scope(Some(task)),
+            item: Vec::new(),
             identity: self.run.admin.clone(),
-            is_sure,
-            is_secret: true,
+            is_sure: is_sure && self.run.thread.cursor.is_sure(),
+            is_secret: task.no_log.is_some(),
         };
-        if let Some(looping) = &task.looping {
-            if self.run.looping.is_none() {
-                let items = match call.scope.items(looping) {
-                    Ok(items) => items.into_iter().map(Var::Final).collect(),
-                    // As in Ansible, a skipped task's list need not exist.
-                    Err(_) if matches!(call.scope.test(&task.when), Ok(false)) => Vec::new(),
-                    Err(RenderError::Unknown) if self.plan.is_none() => vec![Var::Unknown],
-                    Err(error) => return Err(error.into()),
-                };
-                self.run.looping = Some(Looping { items: items.into(), results: Vec::new() });
-            }
-            let (index, item) =
-                self.run.looping.as_ref().map_or((0, None), |it| (it.results.len(), it.items.get(it.results.len())));
-            let Some(item) = item else { return Ok(self.end_loop(task)) };
-            call.is_sure &= !matches!(item, Var::Unknown);
-            call.scope = call.scope.with(&looping.var, item.clone());
-            if let Some(name) = &looping.index_var {
-                call.scope = call.scope.with(name, Var::Final(index.into()));
-            }
+        match self.prepare(&mut call) {
+            Ok(Next::Run) => {}
+            Ok(Next::Skip) => return self.judge(&call, Answer::Skipped),
+            Ok(Next::HandOver(_)) if self.is_lookahead => return self.unknown(&call),
+            Ok(Next::HandOver(delegate)) => return self.hand_over(&call, delegate),
+            Ok(Next::EndOfLoop) => return self.end_loop(&call),
+            Err(Halt::Failed(error)) => return self.stumble(&call, error),
+            Err(halt) => return Err(halt),
         }
-        match call.scope.test(&task.when) {
-            Ok(true) => {}
-            Ok(false) if self.would_settle_a_restart(task)? => {}
-            Ok(false) => return self.judge(&call, Answer::Skipped),
-            Err(RenderError::Unknown) if self.plan.is_none() => call.is_sure = false,
-            Err(error) => return Err(error.into()),
+        if let Some(directive) = &task.directive {
+            return self.follow(&call, directive);
         }
-        call.identity = self.identity(&call.scope, &task.become_, &task.become_user)?;
-        call.is_secret = keyword(&call.scope, "no_log", &task.no_log)?.unwrap_or(false);
         self.run_as(&call.identity);
-        if task.check_mode == Some(true) {
-            return Err(Error::input("`check_mode: true` on a task is not supported").hint("use `kmend plan`").into());
-        }
-
         let module = modules::find(task.module).ok_or_else(|| Error::input("there is no such module"))?;
         let args = Args { task, scope: &call.scope };
         let is_previewed = self.plan.is_none();
         match self.viewing(&call.identity, None, |view| (module.run)(&args, view)) {
-            Ok((outcome, _)) if is_previewed && self.run.after_opaque && outcome.found_nothing => {
-                self.unknown(&call, module)
-            }
+            Ok((outcome, _)) if is_previewed && self.run.after_opaque && outcome.found_nothing => self.unknown(&call),
             Ok((outcome, effects)) => self.take(call, outcome, effects),
-            Err(Halt::Unknown) if is_previewed => self.unknown(&call, module),
-            Err(_) if self.is_lookahead => self.unknown(&call, module),
-            Err(Halt::Failed(error))
-                if is_previewed && (!call.is_sure || self.run.after_opaque && error.failure == Failure::Task) =>
-            {
-                self.unknown(&call, module)
-            }
-            Err(Halt::Failed(error)) => self.judge(&call, Answer::Failed(error)),
+            Err(Halt::Unknown) if is_previewed => self.unknown(&call),
+            Err(_) if self.is_lookahead => self.unknown(&call),
+            Err(Halt::Failed(error)) => self.stumble(&call, error),
             Err(halt) => Err(halt),
         }
     }
 
+    fn prepare(&mut self, call: &mut Call) -> Viewed<Next> {
+        if !self.next_item(call)? {
+            return Ok(Next::EndOfLoop);
+        }
+        let task = call.task.clone();
+        match call.scope.test(&task.when) {
+            Ok(true) => {}
+            Ok(false) if self.would_settle_a_restart(&task)? => {}
+            Ok(false) => return Ok(Next::Skip),
+            Err(RenderError::Unknown) if self.plan.is_none() => call.is_sure = false,
+            Err(error) => return Err(error.into()),
+        }
+        call.is_secret = keyword(&call.scope, "no_log", &task.no_log)?.unwrap_or(false);
+        if let Some(delegate) = self.delegate_of(call)? {
+            return Ok(Next::HandOver(delegate));
+        }
+        call.identity = self.identity(&call.scope, &task.become_, &task.become_user)?;
+        Ok(Next::Run)
+    }
+
+    /// Deals with an error of the task's own. A preview lets pass one that the apply may not meet.
+    pub fn stumble(&mut self, call: &Call, error: Error) -> Viewed<Option<Barrier>> {
+        let may_pass = match error.gap {
+            _ if self.plan.is_some() => false,
+            Some(Gap::Feature) => {
+                self.findings.lacks.push(hidden_if(call, error.clone()).at(&call.task.location));
+                true
+            }
+            Some(Gap::LocalFile) if self.context.has_local_work => true,
+            _ => !call.is_sure || self.is_lookahead || self.run.after_opaque && error.failure == Failure::Task,
+        };
+        if may_pass { self.unknown(call) } else { self.judge(call, Answer::Failed(error)) }
+    }
+
     /// The task, its result and its target are known after apply.
-    fn unknown(&mut self, call: &Call, module: &Module) -> Viewed<Option<Barrier>> {
-        let path = module.target.and_then(|target| target(&Args { task: &call.task, scope: &call.scope }).ok());
+    fn unknown(&mut self, call: &Call) -> Viewed<Option<Barrier>> {
+        let (spec, is_here) = (call.task.module, matches!(self.delegate_of(call), Ok(None)));
+        let may_change =
+            call.task.directive.is_none() && !modules::only_looks(spec) && call.task.check_mode != Some(true);
+        let target = modules::find(spec).and_then(|module| module.target).filter(|_| is_here && may_change);
+        let path = target.and_then(|target| target(&Args { task: &call.task, scope: &call.scope }).ok());
         match path.map(|path| self.viewing(&call.identity, None, |view| view.make_unknown(&path))) {
             Some(Ok(((), effects))) => self.run.staged.extend(effects.edits),
             Some(Err(Halt::Unread)) if !self.is_lookahead => return Err(Halt::Unread),
-            _ if modules::only_looks(&module.spec) => {}
+            _ if !may_change => {}
             _ => {
                 self.run.after_opaque = true;
                 self.record_unknown(call);
             }
         }
-        let names = call.task.args.keys().filter(|_| module.spec.any_params).map(String::as_str);
-        names.chain(modules::variable_of(&module.spec)).for_each(|name| self.set_variable(name, Var::Unknown));
-        self.findings.uncertain.insert(self.place());
-        self.judge(call, Answer::Unknown { changes: (!modules::only_looks(&module.spec)).then_some(false) })
+        let names = call.task.args.keys().filter(|_| spec.any_params).map(String::as_str);
+        names.chain(modules::variable_of(spec)).for_each(|name| self.set_variable(name, Var::Unknown));
+        self.note_uncertain();
+        self.judge(call, Answer::Unknown { changes: may_change.then_some(false) })
     }
 
     /// Takes in what a module returned.
     fn take(&mut self, call: Call, mut outcome: Outcome, mut effects: Effects) -> Viewed<Option<Barrier>> {
+        if let Some(Action::Restart(restarts)) = &outcome.action
+            && self.is_needless(&call, restarts)?
+        {
+            (outcome.action, outcome.changed) = (None, false);
+        }
+        let has_edits = |effects: &Effects| effects.edits.changes().any(|(target, _)| *target != Target::SystemdReload);
+        if call.task.check_mode == Some(true) {
+            let is_guarded = ["creates", "removes"].iter().any(|name| call.task.args.contains_key(*name));
+            if outcome.may_only_read && !is_guarded || matches!(outcome.action.take(), Some(Action::Wait(_))) {
+                return self.judge(&call, Answer::Skipped);
+            }
+            outcome.changed |= has_edits(&std::mem::take(&mut effects));
+        }
         if self.restrain(&call, &mut outcome, &mut effects) {
             return self.judge(&call, Answer::Unknown { changes: None });
         }
-        outcome.changed |= effects.edits.changes().any(|(target, _)| *target != Target::SystemdReload);
+        outcome.changed |= has_edits(&effects);
         for (target, edit) in effects.edits.edits_mut() {
             let is_vaulted = edit.after.entry().and_then(|it| it.content.as_deref()).is_some_and(vaulted::is_file);
             edit.hidden = call.is_secret || call.task.diff == Some(false) || is_vaulted;
@@ -289,10 +338,16 @@ impl Stepper<'_> {
             }
         }
         if !call.is_sure {
-            self.findings.uncertain.insert(self.place());
+            self.note_uncertain();
         }
         self.bind(&effects.edits)?;
         self.heed(&mut effects)?;
+        let changed = &mut self.run.thread.task.changed;
+        changed.add_edits(&effects.edits);
+        changed.add(if outcome.action.is_some() { &Cause::Other } else { &Cause::Nothing });
+        if call.task.run_once && *changed != Cause::Nothing && call.task.delegate_to.is_none() {
+            self.play_findings().once.insert(call.task.name.clone());
+        }
         match outcome.action.take() {
             Some(action) => self.act(call, outcome, effects.edits, action),
             None => {
@@ -310,7 +365,7 @@ impl Stepper<'_> {
 
     pub fn set_variable(&mut self, name: &str, value: Var) {
         self.findings.variables.push((self.place(), name.to_owned(), value.clone()));
-        self.run.learned.set(name, value);
+        self.run.thread.learned.set(name, value);
     }
 }
 

@@ -109,8 +109,7 @@ impl Engine {
     pub(super) fn topic_settings(&self, host: usize) -> Result<Settings> {
         let name = &self.runs[host].name;
         let play = self.programs.iter().position(|program| {
-            let mut tasks = program.instructions.iter().filter_map(|it| it.task());
-            program.hosts.contains(name) && tasks.any(|task| task.module.name == "kafka_topic")
+            program.hosts.contains(name) && program.tasks.iter().any(|task| task.module.name == "kafka_topic")
         });
         play.map_or_else(|| self.first_settings(name), |play| self.site.settings(name, self.playbook.plays.get(play)))
     }

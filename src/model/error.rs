@@ -44,11 +44,21 @@ pub struct Error {
     pub location: Option<Location>,
     pub cause: String,
     pub hint: Option<String>,
+    pub gap: Option<Gap>,
+}
+
+/// What is missing, for the errors that a preview treats apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// kmend cannot do what Ansible would, so no `rescue` or `ignore_errors` may pass over it.
+    Feature,
+    /// A file on the laptop, which a delegated task may yet make.
+    LocalFile,
 }
 
 impl Error {
     fn new(failure: Failure, cause: impl Into<String>) -> Self {
-        Self { failure, host: None, location: None, cause: cause.into(), hint: None }
+        Self { failure, host: None, location: None, cause: cause.into(), hint: None, gap: None }
     }
 
     pub fn task(cause: impl Into<String>) -> Self {
@@ -77,6 +87,10 @@ impl Error {
     pub fn at(mut self, location: &Location) -> Self {
         self.location.get_or_insert_with(|| location.clone());
         self
+    }
+
+    pub fn lacking(self, gap: Gap) -> Self {
+        Self { gap: Some(gap), ..self }
     }
 
     /// Says what to do next.

@@ -10,7 +10,7 @@ mod secret;
 mod words;
 
 pub use drift::{DRIFT_VERSION, Difference, Drift, DriftKind, FIGHT, HostDrift, HostState, Left, Unchecked, Why};
-pub use error::{Error, Failure, Location, Result, nearest};
+pub use error::{Error, Failure, Gap, Location, Result, nearest};
 pub use event::{Event, Events};
 pub use outcome::{Applied, NodeStatus, STATUS_VERSION, Status};
 pub use plan::{Change, ChangeKind, Guard, HostPlan, PLAN_VERSION, Plan, Trip};

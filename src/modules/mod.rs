@@ -18,6 +18,7 @@ mod file;
 mod find;
 mod get_url;
 mod group;
+mod include_vars;
 mod inode;
 mod kafka_data;
 mod kafka_facts;
@@ -80,6 +81,7 @@ static MODULES: &[&Module] = &[
     &find::MODULE,
     &get_url::MODULE,
     &group::MODULE,
+    &include_vars::MODULE,
     &kafka_facts::MODULE,
     &kafka_jvm::MODULE,
     &kafka_limits::MODULE,
@@ -131,6 +133,7 @@ pub fn only_looks(spec: &ModuleSpec) -> bool {
         &debug::MODULE,
         &fail::MODULE,
         &find::MODULE,
+        &include_vars::MODULE,
         &kafka_facts::MODULE,
         &package_facts::MODULE,
         &service_facts::MODULE,

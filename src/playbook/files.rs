@@ -11,7 +11,7 @@ use super::limits::{MAX_NESTING, MAX_TEXT_BYTES};
 use super::merge::Overlay;
 use super::template::{Template, Vars};
 use super::{vault, yaml};
-use crate::model::{Error, Location, Result};
+use crate::model::{Error, Gap, Location, Result};
 
 static PLAYBOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/playbooks");
 static ROLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/roles");
@@ -194,7 +194,9 @@ pub fn first_file(wanted: &str, mut candidates: Vec<Place>) -> Result<Place> {
     candidates.dedup();
     candidates.iter().find(|place| place.is_file()).cloned().ok_or_else(|| {
         let tried: Vec<String> = candidates.iter().map(Place::name).collect();
-        Error::input(format!("there is no file `{wanted}`")).hint(format!("looked for {}", tried.join(", ")))
+        Error::input(format!("there is no file `{wanted}`"))
+            .hint(format!("looked for {}", tried.join(", ")))
+            .lacking(Gap::LocalFile)
     })
 }
 

@@ -5,6 +5,7 @@ mod facts;
 mod files;
 #[cfg(test)]
 pub mod fuzz;
+mod handlers;
 mod inventory;
 mod jinja;
 mod key_value;
@@ -20,27 +21,30 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod variables;
+mod vars_files;
 pub mod vault;
 mod yaml;
 
 pub use config::Config;
 pub use files::SourceFile;
-pub use inventory::Inventory;
+pub use handlers::Handlers;
+pub use inventory::{Inventory, LOCALHOST};
 pub use key_value::extra_vars;
-pub use load::TagFilter;
+pub use load::{Include, Included, TagFilter};
 pub use minijinja::Value;
-pub use play::{Loop, ModuleSpec, Param, Play, Playbook, Step, Task};
+pub use play::{Block, Directive, Loop, Meta, ModuleSpec, Param, Play, Playbook, Step, Steps, Task};
 pub use python::{to_bool, to_text};
 pub use regexes::{python_regex, python_replacement};
 pub use scope::{RenderError, Scope};
 pub use template::{Condition, Template, Var, Vars};
 pub use variables::{Learned, ScopeRequest, Variables};
+pub use vars_files::{VarsFile, VarsFolder};
 
-use crate::model::{Error, nearest};
+use crate::model::{Error, Gap, nearest};
 
 /// Says that there is no such `kind` of thing, and what may have been meant.
 fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
-    suggest(Error::input(format!("unknown {kind} `{name}`")), name, known)
+    suggest(Error::input(format!("unknown {kind} `{name}`")).lacking(Gap::Feature), name, known)
 }
 
 fn suggest<'a>(error: Error, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {

@@ -1,12 +1,14 @@
-//! A loaded playbook: plays as flat lists of tasks.
+//! A loaded playbook: plays as lists of steps, with roles and imports flattened into them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
 use super::files::{Place, SourceFile, first_file};
+use super::handlers::Handlers;
 use super::limits::MAX_FILE_BYTES;
+use super::load::{Include, Included};
 use super::template::{Condition, Template, Vars};
 use crate::formats::vaulted;
 use crate::model::{Location, Result};
@@ -40,6 +42,14 @@ pub struct Param {
 pub struct Playbook {
     pub plays: Vec<Play>,
     pub(super) folder: Place,
+    pub(super) files: Arc<FileCache>,
+}
+
+impl Playbook {
+    /// After a task has changed something on the laptop.
+    pub fn forget_files(&self) {
+        self.files.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
 }
 
 #[derive(Debug)]
@@ -52,9 +62,10 @@ pub struct Play {
     pub gather_facts: Option<Template>,
     pub become_: Option<Template>,
     pub become_user: Option<Template>,
-    pub steps: Vec<Step>,
-    /// In the order in which they run.
-    pub handlers: Vec<Arc<Task>>,
+    pub steps: Steps,
+    pub handlers: Handlers,
+    /// Those from the first whose name is a template onwards, which each host reads for itself.
+    pub(super) late_vars_files: Vec<Template>,
     pub(super) context: Arc<PlayContext>,
 }
 
@@ -67,10 +78,58 @@ pub(super) struct PlayContext {
     pub vars: Vars,
 }
 
+pub type Steps = Arc<[Step]>;
+
 #[derive(Clone, Debug)]
 pub enum Step {
+    GatherFacts,
     Task(Arc<Task>),
+    Block(Arc<Block>),
+    FlushHandlers {
+        is_last: bool,
+    },
+    /// The barrier that ends every play.
+    End,
+}
+
+/// A block with `rescue` or `always`. Any other is flattened.
+#[derive(Debug)]
+pub struct Block {
+    pub tasks: Steps,
+    pub rescue: Steps,
+    pub always: Steps,
+}
+
+/// What a task does that steers the play, and calls no module.
+#[derive(Debug)]
+pub enum Directive {
+    Include(Box<Include>),
+    Meta(Meta),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meta {
+    Noop,
     FlushHandlers,
+    ClearFacts,
+    EndHost,
+    EndBatch,
+    EndPlay,
+}
+
+impl Step {
+    /// Adds the tasks that it may run, as far as they are known before any host is.
+    pub fn collect_tasks(&self, tasks: &mut Vec<Arc<Task>>) {
+        let inner = match self {
+            Self::Block(block) => vec![&block.tasks, &block.rescue, &block.always],
+            Self::Task(task) => {
+                tasks.push(task.clone());
+                task.included().map(|included| &included.steps).into_iter().collect()
+            }
+            _ => Vec::new(),
+        };
+        inner.into_iter().flat_map(|steps| steps.iter()).for_each(|step| step.collect_tasks(tasks));
+    }
 }
 
 #[derive(Debug)]
@@ -79,6 +138,7 @@ pub struct Task {
     pub name: String,
     pub location: Location,
     pub module: &'static ModuleSpec,
+    pub directive: Option<Directive>,
     /// By each parameter's main name.
     pub args: IndexMap<String, Template>,
     pub when: Vec<Condition>,
@@ -98,6 +158,12 @@ pub struct Task {
     pub become_user: Option<Template>,
     /// Outermost first.
     pub environment: Vec<Template>,
+    pub delegate_to: Option<Template>,
+    pub delegate_facts: bool,
+    pub run_once: bool,
+    pub throttle: Option<usize>,
+    /// The name, if it is a template.
+    pub(super) title: Option<Template>,
     pub(super) listen: Vec<String>,
     pub(super) context: Arc<TaskContext>,
 }
@@ -125,9 +191,13 @@ pub struct Loop {
     pub var: String,
     pub index_var: Option<String>,
     pub label: Option<Template>,
+    pub pause: Option<Template>,
+    pub break_when: Vec<Condition>,
+    /// Whether there is an `ansible_loop`, and whether that has `allitems`.
+    pub extended: Option<bool>,
     pub(super) kind: LoopKind,
     pub(super) over: Template,
-    /// Where `with_first_found` looks: `files` or `templates`.
+    /// Where `with_first_found` looks: `files`, `templates` or `vars`.
     pub(super) folder: &'static str,
 }
 
@@ -141,27 +211,6 @@ pub(super) enum LoopKind {
     Lookup(&'static str),
 }
 
-impl Play {
-    /// The handlers that a notification queues: one of that name, and all that listen to it.
-    pub fn handlers_for(&self, notified: &str) -> Vec<usize> {
-        let latest_first = || self.handlers.iter().enumerate().rev();
-        // The file loaded last wins, and within it the first of that name.
-        let named = latest_first().filter(|(_, handler)| handler.answers_to(notified)).reduce(|best, earlier| {
-            let (at, before) = (&best.1.location, &earlier.1.location);
-            if before.file == at.file && before.line < at.line { earlier } else { best }
-        });
-        // A role that is used twice brings its handlers twice.
-        let mut seen = HashSet::new();
-        let listening = latest_first()
-            .filter(|(_, handler)| handler.listen.iter().any(|topic| topic == notified))
-            .filter(|(_, handler)| seen.insert((&handler.name, &handler.location.file, handler.location.line)));
-        let mut indices: Vec<usize> = named.into_iter().chain(listening).map(|(index, _)| index).collect();
-        indices.sort_unstable();
-        indices.dedup();
-        indices
-    }
-}
-
 impl Task {
     pub fn role_name(&self) -> Option<&str> {
         self.context.role.as_ref().map(|(name, _)| name.as_str())
@@ -172,9 +221,17 @@ impl Task {
         self.context.read_file(folder, src).map_err(|error| error.at(&self.location))
     }
 
-    fn answers_to(&self, notified: &str) -> bool {
-        let qualified = notified.split_once(" : ");
-        self.name == notified || self.role_name().is_some_and(|role| qualified == Some((role, &self.name)))
+    /// Whether it may end the play for the hosts of every batch.
+    pub fn ends_play(&self) -> bool {
+        matches!(self.directive, Some(Directive::Meta(Meta::EndPlay)))
+    }
+
+    /// What it includes, if that was known when the playbook loaded.
+    pub fn included(&self) -> Option<&Included> {
+        match &self.directive {
+            Some(Directive::Include(include)) => include.known.as_deref(),
+            _ => None,
+        }
     }
 }
 

@@ -40,7 +40,11 @@ impl Scope {
 
     /// Adds a loop's item, or a result for `changed_when`.
     pub fn with(&self, name: &str, value: Var) -> Scope {
-        let bound = self.bound.iter().cloned().chain([(name.to_owned(), value)]).collect();
+        self.with_all([(name.to_owned(), value)])
+    }
+
+    pub fn with_all(&self, variables: impl IntoIterator<Item = (String, Var)>) -> Scope {
+        let bound = self.bound.iter().cloned().chain(variables).collect();
         Self { layers: self.layers.clone(), bound }
     }
 

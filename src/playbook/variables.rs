@@ -46,6 +46,11 @@ struct HostLayers {
 pub struct Learned {
     facts: Facts,
     vars: Arc<Vars>,
+    /// From `include_vars`.
+    included: Arc<Vars>,
+    /// For the rest of the play: from `vars_files` with templated names, and from public `include_role`.
+    play_vars: Arc<Vars>,
+    play_defaults: Arc<Vars>,
 }
 
 impl Learned {
@@ -54,12 +59,26 @@ impl Learned {
         self.set(Self::FACTS, facts.map_or(Var::Unknown, Var::Final));
     }
 
-    /// For `set_fact` and `register`.
+    /// `set_fact` and `register` give finished values, which beat the lazy ones of `include_vars`.
     pub fn set(&mut self, name: &str, value: Var) {
-        match name.strip_prefix("ansible_facts.") {
-            Some(fact) => self.facts.set(fact, value),
-            None => drop(Arc::make_mut(&mut self.vars).insert(name.to_owned(), value)),
+        match (name.strip_prefix("ansible_facts."), &value) {
+            (Some(fact), _) => self.facts.set(fact, value),
+            (_, Var::Lazy(_)) => Arc::make_mut(&mut self.included).overlay([(name.to_owned(), value)]),
+            _ => drop(Arc::make_mut(&mut self.vars).insert(name.to_owned(), value)),
         }
+    }
+
+    pub fn add_to_play(&mut self, defaults: Vars, vars: Vars) {
+        Arc::make_mut(&mut self.play_defaults).overlay(defaults);
+        Arc::make_mut(&mut self.play_vars).overlay(vars);
+    }
+
+    pub fn clear_facts(&mut self) {
+        self.facts = Facts::default();
+    }
+
+    pub fn leave_play(&mut self) {
+        (self.play_vars, self.play_defaults) = Default::default();
     }
 
     /// The variables through which modules set facts. No playbook can name them.
@@ -88,6 +107,10 @@ impl Variables {
         let group_files = folders.chunks(1).map(by_group).collect::<Result<_>>()?;
         let hosts = inventory.hosts.keys().map(|_| OnceLock::new()).collect();
         Ok(Arc::new(Self { inventory, folders, playbook_folder, group_files, hosts, groups: OnceLock::new(), extra }))
+    }
+
+    pub fn has_host(&self, name: &str) -> bool {
+        self.inventory.has_host(name)
     }
 
     pub fn scope(self: &Arc<Self>, request: ScopeRequest) -> Scope {
@@ -189,10 +212,10 @@ impl Layers {
         [&self.variables.extra]
             .into_iter()
             .chain(self.of_task(|task| &task.params))
-            .chain([&*self.learned.vars])
+            .chain([&*self.learned.vars, &*self.learned.included])
             .chain(self.of_task(|task| &task.vars))
             .chain(self.of_task(|task| &task.role_vars))
-            .chain(self.play.iter().map(|play| &play.vars))
+            .chain(self.play.iter().flat_map(|play| [&*self.learned.play_vars, &play.vars]))
     }
 
     /// Strongest first.
@@ -211,7 +234,9 @@ impl Layers {
                 .chain(from_files(all))
                 .chain(layers.groups.iter().rev().map(|group| &inventory.groups[*group].vars))
         });
-        Ok(of_inventory.chain(self.of_task(|task| &task.defaults)).chain(self.play.iter().map(|play| &play.defaults)))
+        Ok(of_inventory
+            .chain(self.of_task(|task| &task.defaults))
+            .chain(self.play.iter().flat_map(|play| [&*self.learned.play_defaults, &play.defaults])))
     }
 
     fn of_task(&self, layers: fn(&TaskContext) -> &[Arc<Vars>]) -> impl Iterator<Item = &Vars> {
@@ -293,7 +318,7 @@ impl Layers {
     }
 
     pub fn host_names(&self) -> impl ExactSizeIterator<Item = &String> {
-        self.variables.inventory.hosts.keys()
+        self.variables.inventory.hosts.keys().take(self.variables.inventory.listed)
     }
 
     /// What `hostvars` shows of a host: nothing of the play or the task.

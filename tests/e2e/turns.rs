@@ -159,3 +159,59 @@ fn a_restart_outlives_a_kill_however_the_play_asks_for_it() {
     assert_eq!(restarts(&lab), [3, 0, 0]);
     assert_unnoticed(&lab, producer);
 }
+
+#[test]
+fn a_role_that_writes_the_whole_config_is_guarded_and_restarts_only_for_a_setting() {
+    let lab = quick_cluster();
+    let producer = lab.producer("events");
+    for host in BROKERS {
+        let lines = lab.sh(host, &format!("grep -v '^#' {CONFIG} | sort -r"));
+        lab.write(&format!("{host}.j2"), format!("# {{{{ comment }}}}\n{lines}\n{{{{ extra | default('') }}}}\n"));
+    }
+    lab.write(
+        "restart.yml",
+        "- block:
+    - systemd: { name: kafka, state: restarted }
+    - { wait_for: { port: 9092, timeout: 1 }, delegate_to: '{{ groups.brokers | reject(\"eq\", inventory_hostname) | first }}' }
+    - { shell: 'echo {{ inventory_hostname }} | tee -a /tmp/once', run_once: true, register: once }
+    - copy: { dest: /etc/first, content: '{{ once.stdout }}' }
+  rescue:
+    - debug:
+",
+    );
+    lab.write(
+        "play.yml",
+        format!(
+            "- hosts: brokers
+  become: true
+  tasks:
+    - template: {{ src: '{{{{ inventory_hostname }}}}.j2', dest: {CONFIG} }}
+      register: config
+      notify: restart kafka
+    - systemd: {{ name: kafka, state: restarted }}
+      when: config is changed and twice is defined
+    - systemd: {{ name: kafka, state: restarted }}
+      delegate_to: broker1
+      when: delegated is defined
+  handlers:
+    - {{ name: restart kafka, include_tasks: restart.yml }}
+"
+        ),
+    );
+    says(kmend(&lab, "apply play.yml -e comment=one -e twice=1").succeeded(), "restarts nothing");
+    assert_eq!(on_all(&lab, &format!("head -n 1 {CONFIG}; rm -f /tmp/once")), ["# one"; 3]);
+    assert_converged(&lab, "play.yml -e comment=one");
+    assert_eq!(
+        says(kmend(&lab, "apply play.yml -e comment=one -e extra=log.retention.hours=1"), "log.retention").code,
+        5
+    );
+    assert_eq!(says(kmend(&lab, "apply play.yml -e comment=one -e delegated=1"), "by `delegate_to`").code, 2);
+    assert_eq!(restarts(&lab), [0, 0, 0]);
+
+    kmend(&lab, "apply play.yml -e comment=two -e extra=num.io.threads=5").succeeded();
+    assert_eq!(restarts(&lab), [1, 1, 1]);
+    let first = lab.downtimes().order()[0].to_string();
+    assert_eq!(on_all(&lab, "cat /tmp/once 2>/dev/null || true").concat(), first);
+    assert_eq!(on_all(&lab, "cat /etc/first"), [&*first; 3]);
+    assert_unnoticed(&lab, producer);
+}

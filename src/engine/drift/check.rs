@@ -81,9 +81,9 @@ impl Engine {
             Checked { drift, leashes: Vec::new(), staged: Vec::new(), electable: Vec::new(), has_work: false };
         for (host, running) in running.into_iter().enumerate() {
             let (name, findings) = (&self.runs[host].name, &self.findings[host]);
-            let mut leash = Leash { skipped: findings.uncertain.iter().copied().collect(), ..Leash::default() };
+            let mut leash = Leash { skipped: findings.uncertain.keys().cloned().collect(), ..Leash::default() };
             for (place, name, value) in &findings.variables {
-                leash.variables.entry(*place).or_default().push((name.clone(), value.clone()));
+                leash.variables.entry(place.clone()).or_default().push((name.clone(), value.clone()));
             }
             let state = match running {
                 Err(error) => {
@@ -171,17 +171,16 @@ impl Engine {
     fn decide(&self, host: usize, running: &Running, limits: &Limits) -> Decision {
         let findings = &self.findings[host];
         // An `assert` that could not be judged was put there to stop what follows it.
-        let conditions = findings.uncertain.iter().filter_map(|&(play, at)| {
-            let task = self.programs[play].instructions[at].task()?;
+        let conditions = findings.uncertain.iter().filter_map(|(place, task)| {
             let step = Traced { name: name_of(task), act: Some(Act::Prerequisite), ..Traced::default() };
-            matches!(task.module.name, "assert" | "fail").then_some(((play, at), step))
+            matches!(task.module.name, "assert" | "fail").then_some((place.clone(), step))
         });
         let conditions: Vec<_> = conditions.collect();
         let is_sure = |step: &Traced| !matches!(step.act, Some(Act::Unit(..) | Act::Restart { .. }));
-        let steps = findings.trace.steps.iter().map(|((place, _), step)| (*place, step));
-        let steps = steps.filter(|(place, step)| is_sure(step) || !findings.uncertain.contains(place));
-        let mut steps: Vec<_> = steps.chain(conditions.iter().map(|(place, step)| (*place, step))).collect();
-        steps.sort_by_key(|(place, _)| *place);
+        let steps = findings.trace.steps.iter().map(|((place, _), step)| (place.clone(), step));
+        let steps = steps.filter(|(place, step)| is_sure(step) || !findings.uncertain.contains_key(place));
+        let mut steps: Vec<_> = steps.chain(conditions.iter().map(|(place, step)| (place.clone(), step))).collect();
+        steps.sort_by(|(one, _), (other, _)| one.cmp(other));
 
         let drifted = findings.staged.changes().filter(|(_, edit)| edit.after != State::Unknown);
         let drifted: BTreeSet<&Target> = drifted.map(|(target, _)| target).collect();
@@ -224,7 +223,7 @@ impl Engine {
             let times_corrected = running.precedent.reverted.get(target).map_or(0, |reverts| reverts.corrections);
             found.push(Difference { left: decision.withheld.get(target).cloned(), times_corrected, ..difference });
         }
-        for (_, step) in findings.trace.steps.iter().filter(|((place, _), _)| !findings.uncertain.contains(place)) {
+        for (_, step) in findings.trace.steps.iter().filter(|((place, _), _)| !findings.uncertain.contains_key(place)) {
             let (unit, state, left) = match &step.act {
                 Some(Act::Unit(Verb::Start, unit)) => (unit, "is not running\n", &decision.no_start),
                 Some(Act::Unit(Verb::Stop, unit)) => (unit, "should be stopped\n", &decision.no_restart),
@@ -264,8 +263,7 @@ impl Engine {
 
     fn not_checked(&self, host: usize) -> Vec<String> {
         let findings = &self.findings[host];
-        let places: BTreeSet<_> = findings.uncertain.iter().collect();
-        let tasks = places.into_iter().filter_map(|&(play, at)| self.programs[play].instructions[at].task());
+        let tasks = findings.uncertain.values().map(|task| &**task);
         let tasks = tasks.filter(|task| !modules::only_looks(task.module) || task.module.name == "assert");
         tasks.map(name_of).chain(unknown_targets(&findings.staged).map(target_name)).collect()
     }

@@ -40,20 +40,20 @@ pub struct Decision {
 impl Case<'_> {
     /// The drifted targets because of which the step at `index` runs.
     fn causes(&self, index: usize) -> BTreeSet<&Target> {
-        let ((play, _), step) = self.steps[index];
+        let ((play, _), step) = &self.steps[index];
         // A restart that no change asks for is there for whatever files the play has written.
         let is_blanket = step.handler.is_none()
             && !step.follows_a_change
             && matches!(step.act, Some(Act::Restart { is_owed: false } | Act::Unit(Verb::Restart | Verb::Reload, _)));
-        let (mut handlers, mut follows) = (BTreeSet::from_iter(step.handler), step.follows_a_change);
+        let (mut handlers, mut follows) = (BTreeSet::from_iter(&step.handler), step.follows_a_change);
         let mut causes = BTreeSet::new();
         for ((other_play, _), earlier) in self.steps[..index].iter().rev() {
-            let notifies = *other_play == play && earlier.notifies.iter().any(|it| handlers.contains(it));
+            let notifies = other_play == play && earlier.notifies.iter().any(|it| handlers.contains(it));
             if notifies || follows && earlier.register.is_some() {
                 causes.extend(&earlier.targets);
-                handlers.extend(earlier.handler);
+                handlers.extend(&earlier.handler);
                 follows |= earlier.follows_a_change;
-            } else if is_blanket && *other_play == play {
+            } else if is_blanket && other_play == play {
                 causes.extend(earlier.targets.iter().filter(|target| target.path().is_some()));
             }
         }
@@ -65,7 +65,7 @@ impl Case<'_> {
     pub fn decide(&self) -> Decision {
         let acts = self.steps.iter().enumerate().filter_map(|(index, (place, step))| {
             let act = step.act.as_ref().filter(|act| **act != Act::Look)?;
-            Some((*place, &step.name, act, self.causes(index)))
+            Some((place, &step.name, act, self.causes(index)))
         });
         let acts: Vec<_> = acts.collect();
         let mut decision = Decision { withheld: self.refused.clone(), ..Decision::default() };
@@ -78,7 +78,7 @@ impl Case<'_> {
             (*place, Why::Step.because(format!("it follows {name}, which only `kmend apply` can see to")))
         });
         if let Some((from, why)) = &missing {
-            let later = self.steps.iter().filter(|(place, _)| place > from).flat_map(|(_, step)| &step.targets);
+            let later = self.steps.iter().filter(|(place, _)| place > *from).flat_map(|(_, step)| &step.targets);
             decision.withhold(later.filter(|it| it.path().is_some() && self.drifted.contains(it)), why);
         }
         let restarts = acts.iter().filter(|it| matches!(it.2, Act::Restart { .. } | Act::Unit(Verb::Restart, _)));
@@ -88,10 +88,10 @@ impl Case<'_> {
         // Nothing is started on files that are known to be wrong.
         let wrong_file = decision.withheld.iter().find(|(target, _)| target.path().is_some());
         let wrong_file = wrong_file.map(|(_, why)| why.clone());
-        let starts_later = |from: Place| {
+        let starts_later = |from: &Place| {
             acts.iter().any(|(place, _, act, _)| *place > from && matches!(act, Act::Restart { .. } | Act::Unit(..)))
         };
-        decision.no_start = wrong_file.or(missing.filter(|(from, _)| starts_later(*from)).map(|(_, why)| why));
+        decision.no_start = wrong_file.or(missing.filter(|(from, _)| starts_later(from)).map(|(_, why)| why));
         decision.no_restart = decision.no_start.clone().or(self.no_restart.clone());
 
         let mut restarts_kafka = false;
@@ -122,7 +122,7 @@ impl Case<'_> {
                 Act::Unit(Verb::Reload, _) => is_called_for,
                 Act::Look | Act::Command | Act::Prerequisite => false,
             };
-            decision.actions.extend(may.then_some(*place));
+            decision.actions.extend(may.then(|| (*place).clone()));
         }
         decision
     }
@@ -168,7 +168,7 @@ mod tests {
     }
 
     fn notifying(name: &str, handler: usize) -> Traced {
-        Traced { notifies: vec![handler], ..edit(name) }
+        Traced { notifies: vec![handler.to_string()], ..edit(name) }
     }
 
     fn task(act: Act) -> Traced {
@@ -176,7 +176,7 @@ mod tests {
     }
 
     fn handler(index: usize, act: Act) -> Traced {
-        Traced { handler: Some(index), ..task(act) }
+        Traced { handler: Some(index.to_string()), ..task(act) }
     }
 
     fn closed(case: &mut Case) {
@@ -186,14 +186,14 @@ mod tests {
     /// What is withheld and why, and the steps that may act.
     fn decide(steps: &[Traced], adjust: impl FnOnce(&mut Case)) -> (Vec<(String, Why)>, Vec<usize>) {
         let mut case = Case {
-            steps: steps.iter().enumerate().map(|(at, step)| ((0, at), step)).collect(),
+            steps: steps.iter().enumerate().map(|(at, step)| ((0, vec![at]), step)).collect(),
             drifted: steps.iter().flat_map(|step| &step.targets).collect(),
             ..Case::default()
         };
         adjust(&mut case);
         let decision = case.decide();
         let withheld = decision.withheld.iter().map(|(it, why)| (crate::engine::diff::target_name(it), why.kind));
-        (withheld.collect(), decision.actions.iter().map(|(_, at)| *at).collect())
+        (withheld.collect(), decision.actions.iter().map(|(_, at)| at[0]).collect())
     }
 
     #[test]
@@ -212,7 +212,7 @@ mod tests {
     #[test]
     fn a_file_that_leads_to_a_restart_by_any_chain_waits_with_it() {
         let restart = Act::Restart { is_owed: false };
-        let relay = Traced { handler: Some(0), notifies: vec![1], ..Traced::default() };
+        let relay = Traced { handler: Some("0".into()), notifies: vec!["1".into()], ..Traced::default() };
         let by_handlers = [notifying("/k/store.jks", 0), edit("/etc/motd"), relay, handler(1, restart.clone())];
         let registered = Traced { register: Some("store".into()), ..edit("/k/store.jks") };
         let by_when = [registered, edit("/etc/motd"), Traced { follows_a_change: true, ..task(restart) }];

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use crate::engine::host_run::Place;
 use crate::engine::judge::never_holds;
-use crate::engine::program::Instruction;
 use crate::engine::step::{Call, Stepper};
 use crate::host::{Effects, Memo, State, Target};
 use crate::modules::{self, Action, Args, Outcome, Verb};
-use crate::playbook::{Task, Var};
+use crate::playbook::{Step, Task, Var};
 
 /// In neither does an opaque step run.
 pub enum Pass {
@@ -46,8 +45,8 @@ pub struct Traced {
     pub name: String,
     pub targets: Vec<Target>,
     pub act: Option<Act>,
-    pub handler: Option<usize>,
-    pub notifies: Vec<usize>,
+    pub handler: Option<String>,
+    pub notifies: Vec<String>,
     pub register: Option<String>,
     /// Its `when` holds only because a registered task changed something.
     pub follows_a_change: bool,
@@ -83,21 +82,25 @@ impl<'a> Stepper<'a> {
     pub fn passes_over(&mut self) -> bool {
         if self.context.site.drift.is_some() {
             // Only a step that drift never runs could have made these sure.
-            self.run.notified.retain(|_, is_sure| *is_sure);
+            self.run.thread.notified.retain(|_, notice| notice.is_sure);
         }
-        let (Some(leash), (play, at)) = (self.leash(), self.place()) else { return false };
-        let instructions = &self.context.program.instructions;
-        let next = match instructions[at] {
-            Instruction::GatherFacts if !leash.is_unread => return false,
-            _ if leash.is_left_alone => instructions.len(),
-            _ if leash.skipped.contains(&(play, at)) => at + 1,
+        let (Some(leash), place) = (self.leash(), self.place()) else { return false };
+        let leaves_play = match self.run.thread.cursor.step() {
+            Some(Step::GatherFacts) if !leash.is_unread => return false,
+            _ if leash.is_left_alone => !self.run.is_delegate(),
+            _ if leash.skipped.contains(&place) || self.is_standing_in() => false,
             _ => return false,
         };
-        for (name, value) in leash.variables.range((play, at)..(play, next)).flat_map(|(_, variables)| variables) {
+        let is_passed = |(play, at): &Place| *play == place.0 && (leaves_play || at.starts_with(&place.1));
+        for (name, value) in
+            leash.variables.range(&place..).take_while(|(at, _)| is_passed(at)).flat_map(|(_, all)| all)
+        {
             self.set_variable(name, value.clone());
         }
         self.advance();
-        self.run.at = next;
+        if leaves_play {
+            self.run.thread.cursor = Default::default();
+        }
         true
     }
 
@@ -109,7 +112,7 @@ impl<'a> Stepper<'a> {
             self.trace(call, outcome, effects, act.clone());
         }
         if matches!(act, Some(Act::Look | Act::Command | Act::Prerequisite)) {
-            self.findings.uncertain.insert(self.place());
+            self.note_uncertain();
             if matches!(pass, Pass::Check) {
                 self.run.after_opaque |= act != Some(Act::Look);
                 effects.edits.retain(|target| target.path().is_some());
@@ -149,11 +152,7 @@ impl<'a> Stepper<'a> {
         self.findings.trace.files.extend(file.and_then(|file| file(&Args { task, scope: &call.scope }).ok()));
         let targets = effects.edits.changes().map(|(target, _)| target.clone());
         let targets: Vec<Target> = targets.filter(|target| *target != Target::SystemdReload).collect();
-        let is_handler = |instruction: &Instruction| match instruction {
-            Instruction::Handler { index, .. } => Some(*index),
-            _ => None,
-        };
-        let handler = is_handler(&self.context.program.instructions[self.run.at]);
+        let handler = self.running_handler();
         if targets.is_empty() && act.is_none() && !outcome.changed && handler.is_none() {
             return;
         }
@@ -173,7 +172,7 @@ impl<'a> Stepper<'a> {
             register: task.register.clone(),
             follows_a_change,
         };
-        let item = self.run.looping.as_ref().map_or(0, |looping| looping.results.len());
+        let item = self.run.thread.task.looping.as_ref().map_or(0, |looping| looping.results.len());
         self.findings.trace.steps.insert((self.place(), item), step);
     }
 }

@@ -21,6 +21,9 @@ use super::script;
 use super::template::{Var, Vars};
 use crate::model::{Error, Location, Result};
 
+/// The laptop, unless the inventory has a host of this name.
+pub const LOCALHOST: &str = "localhost";
+
 const ALL: usize = 0;
 const UNGROUPED: usize = 1;
 
@@ -36,6 +39,8 @@ pub struct Inventory {
     pub(super) folders: Vec<Place>,
     /// As given, with paths made absolute.
     pub(super) sources: Vec<String>,
+    /// How many of `hosts` the sources list. One more may follow: the laptop, which only its own name selects.
+    pub(super) listed: usize,
 }
 
 #[derive(Debug, Default)]
@@ -61,7 +66,8 @@ impl Inventory {
     /// Each source is an INI or YAML file, a script, a folder of them, or host names with commas.
     pub fn load(sources: &[String]) -> Result<Self> {
         let groups = ["all", "ungrouped"].map(|name| (name.to_owned(), Group::default())).into();
-        let mut inventory = Self { hosts: IndexMap::new(), groups, folders: Vec::new(), sources: Vec::new() };
+        let mut inventory =
+            Self { hosts: IndexMap::new(), groups, folders: Vec::new(), sources: Vec::new(), listed: 0 };
         for source in sources {
             if source.contains(',') && !Path::new(source).exists() {
                 let location = Location { file: "--inventory".into(), line: 0 };
@@ -80,11 +86,18 @@ impl Inventory {
             inventory.folders.push(if place.is_folder() { place } else { place.parent() });
         }
         inventory.complete()?;
+        inventory.listed = inventory.hosts.len();
+        let vars = [("ansible_connection".to_owned(), Var::Final("local".into()))].into();
+        inventory.hosts.entry(LOCALHOST.to_owned()).or_insert(Host { vars, groups: [ALL].into(), ..Host::default() });
         Ok(inventory)
     }
 
     pub fn has_group(&self, name: &str) -> bool {
         self.groups.contains_key(name)
+    }
+
+    pub fn has_host(&self, name: &str) -> bool {
+        self.hosts.contains_key(name)
     }
 
     fn read(&mut self, place: &Place, depth: usize) -> Result<()> {

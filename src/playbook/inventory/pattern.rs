@@ -68,7 +68,7 @@ impl Inventory {
 
     fn all_that(&self, matches: impl Fn(&str) -> bool) -> IndexSet<usize> {
         let groups = (0..self.groups.len()).filter(|group| matches(self.group_name(*group)));
-        let hosts = (0..self.hosts.len()).filter(|host| matches(self.host_name(*host)));
+        let hosts = (0..self.listed).filter(|host| matches(self.host_name(*host)));
         groups.flat_map(|group| self.members(group)).chain(hosts).collect()
     }
 }

@@ -7,7 +7,7 @@ use super::keywords::Fields;
 use crate::model::{Error, Location, Result};
 use crate::playbook::play::ModuleSpec;
 use crate::playbook::template::{Entry, Shape, Template, has_template_syntax};
-use crate::playbook::{key_value, unknown, unqualified};
+use crate::playbook::{LOCALHOST, key_value, unknown, unqualified};
 
 /// The keys that Ansible takes out of a command line. Any other `key=value` is part of the command.
 const FREE_FORM_KEYS: [&str; 8] =
@@ -37,11 +37,46 @@ pub fn written(value: &Template, free_form: Option<&str>, is_key: fn(&str) -> bo
     Ok(pairs.into_iter().map(|(key, part)| (key, Entry { location: location.clone(), value: keep(part) })).collect())
 }
 
-impl Loader<'_> {
+/// Rewrites `action: MODULE ARGUMENTS` and `local_action` as an entry under the module's name.
+pub fn spell_out_action(fields: &mut Fields) -> Result<()> {
+    let Some((key, Entry { location, value })) = fields.take_where(|key| key == "action" || key == "local_action")
+    else {
+        return Ok(());
+    };
+    let (module, value) = match value.as_written().map(str::trim) {
+        Some(text) => {
+            let (module, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+            let is_unsafe = value.constant().is_some();
+            (
+                module.to_owned(),
+                if is_unsafe { Template::scalar(rest, &location) } else { Template::text(rest, &location) },
+            )
+        }
+        None => {
+            let mut arguments = Fields::new(&value, "a module and its arguments")?;
+            let module =
+                arguments.take_name("module")?.ok_or_else(|| value.error(format!("`{key}` needs `module`")))?;
+            (
+                module,
+                Template::map(arguments.rest.into_iter().map(|(key, entry)| (key.into(), entry)).collect(), &location),
+            )
+        }
+    };
+    if key == "local_action" {
+        let value = Template::scalar(LOCALHOST, &location);
+        fields.rest.insert("delegate_to".to_owned(), Entry { location: location.clone(), value });
+    }
+    match fields.rest.insert(module, Entry { location, value }) {
+        Some(other) => Err(other.value.error("the task names its module twice")),
+        None => Ok(()),
+    }
+}
+
+impl Loader {
     /// Takes the one entry that names a module, after all keywords were taken.
     pub(super) fn module(&self, fields: &mut Fields) -> Result<(&'static ModuleSpec, Entry)> {
         let names = |module: &ModuleSpec| module.aliases.iter().copied().chain([module.name]);
-        let find = |key: &str| self.modules.iter().copied().find(|module| module.answers_to(key));
+        let find = |key: &str| self.rules.modules.iter().copied().find(|module| module.answers_to(key));
         if let Some((key, entry)) = fields.take_where(|key| find(key).is_some())
             && let Some(module) = find(&key)
         {
@@ -55,7 +90,7 @@ impl Loader<'_> {
         let (key, entry) = fields
             .take_where(|key| !super::keywords::is_unsupported(key))
             .ok_or_else(|| Error::input("the task names no module"))?;
-        let known = self.modules.iter().flat_map(|module| names(module)).chain(super::tasks::STRUCTURAL);
+        let known = self.rules.modules.iter().flat_map(|module| names(module)).chain(super::tasks::STRUCTURAL);
         let error = unknown("module", unqualified(&key), known);
         Err(Error { cause: format!("unknown module `{key}`"), ..error }.at(&entry.location))
     }
@@ -68,8 +103,8 @@ impl Loader<'_> {
         location: &Location,
     ) -> Result<IndexMap<String, Template>> {
         let is_key: fn(&str) -> bool = match module.free_form {
-            Some(_) => |key| FREE_FORM_KEYS.contains(&key),
-            None => |_| true,
+            Some("cmd") => |key| FREE_FORM_KEYS.contains(&key),
+            _ => |_| true,
         };
         let under_args = under_args.map(|args| args.entries("a map of arguments")).transpose()?.unwrap_or_default();
         let errors_before = self.errors.len();

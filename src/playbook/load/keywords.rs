@@ -9,14 +9,20 @@ use crate::model::{Error, Location, Result};
 use crate::playbook::files::Place;
 use crate::playbook::play::TaskContext;
 use crate::playbook::template::{Condition, Entry, Template, Vars};
-use crate::playbook::{to_bool, unknown};
+use crate::playbook::{LOCALHOST, to_bool, unknown, unqualified};
 
 /// Those that are inherited. Each narrower list is a tail of this one.
 pub const OF_TASK: &[&str] = &[
     "notify",
     "when",
+    "delegate_to",
+    "delegate_facts",
     "vars",
     "tags",
+    "run_once",
+    "throttle",
+    "connection",
+    "collections",
     "become",
     "become_user",
     "become_method",
@@ -28,13 +34,11 @@ pub const OF_TASK: &[&str] = &[
     "any_errors_fatal",
 ];
 pub const OF_ROLE: &[&str] = OF_TASK.split_at(1).1;
-pub const OF_PLAY: &[&str] = OF_TASK.split_at(3).1;
+pub const OF_PLAY: &[&str] = OF_TASK.split_at(5).1;
 
 /// Ansible's keywords that kmend lacks, besides most `with_*` forms.
-const UNSUPPORTED: &str = "action always apply async become_exe become_flags break_when collections connection \
-    debugger delegate_facts delegate_to extended extended_allitems fact_path force_handlers gather_subset \
-    gather_timeout ignore_unreachable local_action max_fail_percentage module_defaults order pause poll port \
-    remote_user rescue rolespec_validate run_once strategy throttle timeout validate_argspec vars_prompt";
+const UNSUPPORTED: &str = "async become_exe become_flags debugger fact_path force_handlers gather_subset \
+    gather_timeout ignore_unreachable module_defaults order poll port remote_user timeout vars_prompt";
 
 pub fn is_unsupported(key: &str) -> bool {
     key.starts_with("with_") || UNSUPPORTED.split(' ').any(|known| known == key)
@@ -92,6 +96,10 @@ pub struct Inherited {
     pub no_log: Option<Template>,
     pub check_mode: Option<bool>,
     pub diff: Option<bool>,
+    pub delegate_to: Option<Template>,
+    pub delegate_facts: bool,
+    pub run_once: bool,
+    pub throttle: Option<usize>,
     pub context: TaskContext,
     /// From `import_playbook`.
     pub import_vars: Vars,
@@ -99,6 +107,8 @@ pub struct Inherited {
     /// The folders of the task files around, and of the roles around; innermost last.
     pub task_folders: Vec<Place>,
     pub role_folders: Vec<Place>,
+    /// The includes around, by where they are written.
+    pub includes: Vec<Location>,
     pub depth: usize,
     pub in_handlers: bool,
     /// Below an include that the tags leave out.
@@ -118,11 +128,16 @@ impl Inherited {
             no_log: None,
             check_mode: None,
             diff: None,
+            delegate_to: None,
+            delegate_facts: false,
+            run_once: false,
+            throttle: None,
             context: TaskContext::default(),
             import_vars: Vars::new(),
             playbook_folder,
             task_folders: Vec::new(),
             role_folders: Vec::new(),
+            includes: Vec::new(),
             depth: 0,
             in_handlers: false,
             left_out: false,
@@ -146,6 +161,8 @@ impl Inherited {
         match key {
             "check_mode" => self.check_mode = fields.take_bool(key)?.or(self.check_mode),
             "diff" => self.diff = fields.take_bool(key)?.or(self.diff),
+            "run_once" => self.run_once = fields.take_bool(key)?.unwrap_or(self.run_once),
+            "delegate_facts" => self.delegate_facts = fields.take_bool(key)?.unwrap_or(self.delegate_facts),
             _ => return fields.take(key).map_or(Ok(()), |value| self.set(key, value)),
         }
         Ok(())
@@ -164,22 +181,32 @@ impl Inherited {
             "environment" => self.environment.extend_from_slice(value.one_or_many()),
             "ignore_errors" => self.ignore_errors = Some(value),
             "no_log" => self.no_log = Some(value),
+            "delegate_to" => self.delegate_to = Some(value),
+            "throttle" => {
+                let most = value.to_name("a number")?.parse().map_err(|_| value.expected("a number"))?;
+                self.throttle = Some(most).filter(|most| *most > 0);
+            }
+            "connection" => match unqualified(&value.to_name("a connection")?) {
+                "local" => self.delegate_to = Some(Template::scalar(LOCALHOST, value.location())),
+                "ssh" | "smart" => {}
+                other => return Err(value.error(format!("the connection `{other}` is not supported"))),
+            },
             "tags" => {
                 for tags in value.one_or_many() {
                     self.tags.extend(tags.to_name("a tag")?.split(',').map(|tag| tag.trim().to_owned()));
                 }
             }
-            "become_method" if value.as_literal_str().map(crate::playbook::unqualified) != Some("sudo") => {
+            "become_method" if value.as_literal_str().map(unqualified) != Some("sudo") => {
                 return Err(value.error("a `become_method` other than sudo is not supported"));
             }
-            // kmend always uses sudo, and always stops at a failure.
+            // kmend always uses sudo, always stops at a failure, and knows each module by its short name.
             _ => {}
         }
         Ok(())
     }
 }
 
-impl Loader<'_> {
+impl Loader {
     pub(super) fn inherit(&mut self, fields: &mut Fields, outer: &Inherited, keywords: &[&'static str]) -> Inherited {
         let mut inner = outer.clone();
         self.errors.extend(keywords.iter().filter_map(|key| inner.apply(key, fields).err()));

@@ -1,7 +1,9 @@
 //! Loads a playbook with its roles and imports, collecting every error on the way.
 
 mod arguments;
+mod include;
 mod keywords;
+mod loops;
 mod roles;
 mod tags;
 mod tasks;
@@ -10,6 +12,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+pub use include::{Include, Included};
 pub use tags::TagFilter;
 
 use self::keywords::{Fields, Inherited};
@@ -18,8 +21,9 @@ use super::files::{Place, first_file};
 use super::limits::{MAX_ENTRIES, MAX_IMPORT_DEPTH};
 use super::merge::Overlay;
 use super::play::{ModuleSpec, Play, PlayContext, Playbook, Step, Task};
-use super::template::{Template, Vars, has_template_syntax};
-use super::{Config, suggest, to_text, unknown, unqualified};
+use super::template::{Template, Vars};
+use super::vars_files::read_first;
+use super::{Config, Handlers, LOCALHOST, to_text, unqualified};
 use crate::model::{Error, Result};
 
 type Modules<'a> = &'a [&'static ModuleSpec];
@@ -38,27 +42,43 @@ impl Playbook {
     }
 
     fn load_from(file: &Place, modules: Modules, filter: &TagFilter) -> Result<Self, Vec<Error>> {
-        let mut loader =
-            Loader { modules, filter, errors: Vec::new(), tags: BTreeSet::new(), entries: 0, plays: Vec::new() };
-        let loaded = loader.playbook(file, &Inherited::new(file.parent()));
+        let mut loader = Loader::new(Arc::new(Rules { modules: modules.to_vec(), filter: filter.clone() }));
+        let outermost = Inherited::new(file.parent());
+        let loaded = loader.playbook(file, &outermost);
         loader.note(loaded);
-        let Loader { mut errors, tags, plays, .. } = loader;
-        if errors.is_empty() {
+        let Loader { mut errors, deferred, tags, is_incomplete, plays, .. } = loader;
+        if errors.is_empty() && !is_incomplete {
             errors.extend(filter.unknown_tags(&tags));
         }
+        if errors.is_empty() {
+            return Ok(Self { plays, folder: file.parent(), files: outermost.context.files });
+        }
+        errors.extend(deferred.into_iter().map(|error| Error {
+            cause: format!("{} (this matters only if a host includes the file)", error.cause),
+            ..error
+        }));
         // A file that is imported twice has its errors twice.
         let mut seen = HashSet::new();
         errors.retain(|error| seen.insert(error.to_string()));
-        if errors.is_empty() { Ok(Self { plays, folder: file.parent() }) } else { Err(errors) }
+        Err(errors)
     }
 }
 
-struct Loader<'a> {
-    modules: Modules<'a>,
-    filter: &'a TagFilter,
+/// What an include needs of the loader when a host reaches it.
+struct Rules {
+    modules: Vec<&'static ModuleSpec>,
+    filter: TagFilter,
+}
+
+struct Loader {
+    rules: Arc<Rules>,
     errors: Vec<Error>,
+    /// Those within includes that a host may never reach.
+    deferred: Vec<Error>,
     /// Every tag that some task has.
     tags: BTreeSet<String>,
+    /// Some include has a template for a name, so there may be more tags and handlers.
+    is_incomplete: bool,
     entries: usize,
     plays: Vec<Play>,
 }
@@ -66,8 +86,10 @@ struct Loader<'a> {
 /// A play while it loads.
 #[derive(Default)]
 struct Draft {
-    steps: Vec<DraftStep>,
-    handlers: Vec<Task>,
+    steps: Vec<Step>,
+    handlers: Vec<Arc<Task>>,
+    /// Those that its includes may add.
+    included_handlers: Vec<Arc<Task>>,
     role_defaults: Vars,
     role_vars: Vars,
     used_roles: Vec<UsedRole>,
@@ -75,12 +97,12 @@ struct Draft {
     notified: Vec<Template>,
 }
 
-enum DraftStep {
-    Task(Box<Task>),
-    FlushHandlers,
-}
+impl Loader {
+    fn new(rules: Arc<Rules>) -> Self {
+        let (errors, deferred, tags, is_incomplete, entries, plays) = Default::default();
+        Self { rules, errors, deferred, tags, is_incomplete, entries, plays }
+    }
 
-impl Loader<'_> {
     fn note<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.errors.push(error)).ok()
     }
@@ -142,29 +164,45 @@ impl Loader<'_> {
         let gather_facts = gather_facts.or_else(|| skips_facts.then(|| Template::scalar(false, &location)));
         let [vars, vars_files, pre_tasks, roles, tasks, post_tasks, handlers] =
             ["vars", "vars_files", "pre_tasks", "roles", "tasks", "post_tasks", "handlers"].map(|key| fields.take(key));
-        let inherited = self.inherit(&mut fields, outer, keywords::OF_PLAY);
+        let mut inherited = self.inherit(&mut fields, outer, keywords::OF_PLAY);
+        let strategy = fields.take("strategy").filter(|it| it.as_literal_str().map(unqualified) != Some("linear"));
+        self.errors.extend(strategy.map(|it| it.error("a `strategy` other than linear is not supported")));
+        // kmend stops at the first failure, which is stricter than any share.
+        fields.take("max_fail_percentage");
         self.refuse_rest(fields);
+        if let Some(connection) = inherited.delegate_to.take()
+            && hosts.as_ref().and_then(Template::as_literal_str) != Some(LOCALHOST)
+        {
+            let error = connection.error("`connection: local` on a play is supported only with `hosts: localhost`");
+            self.errors.push(error.hint("put it on the tasks, or set `ansible_connection` in the inventory"));
+        }
 
         let mut vars = vars.and_then(|vars| self.note(vars.to_vars())).unwrap_or_default();
         vars.overlay(outer.import_vars.clone());
-        for file in vars_files.iter().flat_map(Template::one_or_many) {
-            let read = read_vars_file(file, &outer.playbook_folder).map_err(|error| error.at(file.location()));
-            vars.overlay(self.note(read).unwrap_or_default());
+        let mut early = vars_files.as_ref().map_or(Vec::new(), |files| files.one_or_many().to_vec());
+        let late_vars_files = early.split_off(early.iter().take_while(|file| file.constant().is_some()).count());
+        self.errors.extend(late_vars_files.iter().filter_map(|file| file.check().err()));
+        for file in early {
+            let names = file.one_or_many().iter().map(|name| name.to_name("a file name")).collect::<Result<Vec<_>>>();
+            let read = names.and_then(|names| read_first(&names, &outer.playbook_folder));
+            vars.overlay(self.note(read.map_err(|error| error.at(file.location()))).unwrap_or_default());
         }
 
-        let mut draft = Draft::default();
-        for (roles, tasks) in [(None, pre_tasks), (roles, tasks), (None, post_tasks)] {
+        let mut draft = Draft { steps: vec![Step::GatherFacts], ..Draft::default() };
+        for (roles, tasks, is_last) in [(None, pre_tasks, false), (roles, tasks, false), (None, post_tasks, true)] {
             roles.inspect(|roles| _ = self.roles(&mut draft, roles, &inherited, true));
             tasks.inspect(|tasks| self.tasks(&mut draft, tasks, &inherited));
-            draft.steps.push(DraftStep::FlushHandlers);
+            draft.steps.push(Step::FlushHandlers { is_last });
         }
         handlers.inspect(|handlers| self.tasks(&mut draft, handlers, &inherited.for_handlers()));
+        draft.steps.push(Step::End);
+        self.check_notifications(&draft);
         vars.overlay(draft.role_vars);
 
         let hosts = hosts.ok_or_else(|| Error::input("the play has no `hosts`").hint("add `hosts: all`"))?;
-        let handler_names: HashSet<String> = draft.handlers.iter().map(|handler| handler.name.clone()).collect();
-        let finish = |task| Arc::new(match_templated_names(task, &handler_names));
-        let play = Play {
+        let mut handlers = Handlers::default();
+        handlers.extend(draft.handlers);
+        self.plays.push(Play {
             name: label(name.as_ref().unwrap_or(&hosts)),
             location,
             hosts,
@@ -172,48 +210,28 @@ impl Loader<'_> {
             gather_facts,
             become_: inherited.become_,
             become_user: inherited.become_user,
-            steps: (draft.steps.into_iter())
-                .map(|step| match step {
-                    DraftStep::Task(task) => Step::Task(finish(*task)),
-                    DraftStep::FlushHandlers => Step::FlushHandlers,
-                })
-                .collect(),
-            handlers: draft.handlers.into_iter().map(finish).collect(),
+            steps: draft.steps.into(),
+            handlers,
+            late_vars_files,
             context: Arc::new(PlayContext { folder: inherited.playbook_folder, defaults: draft.role_defaults, vars }),
-        };
-        self.errors.extend(draft.notified.iter().filter_map(|notified| check_notified(&play, notified).err()));
-        self.plays.push(play);
+        });
         Ok(())
+    }
+
+    /// As far as it can be told without a host. The rest is checked when a task notifies.
+    fn check_notifications(&mut self, draft: &Draft) {
+        let mut all = Handlers::default();
+        all.extend(draft.handlers.iter().chain(&draft.included_handlers).cloned());
+        if self.is_incomplete || all.iter().any(|handler| handler.title.is_some()) {
+            return;
+        }
+        for notified in &draft.notified {
+            let error = notified.as_literal_str().and_then(|name| all.answering(name, |_| None).err());
+            self.errors.extend(error.map(|error| error.at(notified.location())));
+        }
     }
 }
 
 fn label(name: &Template) -> String {
     name.as_written().map(str::to_owned).or_else(|| name.constant().map(to_text)).unwrap_or_default()
-}
-
-/// A list stands for the first of its files that exists.
-fn read_vars_file(names: &Template, folder: &Place) -> Result<Vars> {
-    let names = names.one_or_many().iter().map(|name| name.to_name("a file name")).collect::<Result<Vec<_>>>()?;
-    let candidates = names.iter().flat_map(|name| [folder.join("vars").join(name), folder.join(name)]).collect();
-    first_file(&names.join("` or `"), candidates)?.read_yaml()?.to_vars()
-}
-
-/// Handlers' names are not rendered, so a notification that is spelt like one must stay unrendered too.
-fn match_templated_names(mut task: Task, handler_names: &HashSet<String>) -> Task {
-    for notified in &mut task.notify {
-        if let Some(name) = notified.as_written().filter(|name| handler_names.contains(*name)) {
-            *notified = Template::scalar(name, notified.location());
-        }
-    }
-    task
-}
-
-fn check_notified(play: &Play, notified: &Template) -> Result<()> {
-    let Some(name) = notified.as_literal_str().filter(|name| play.handlers_for(name).is_empty()) else { return Ok(()) };
-    let names = || play.handlers.iter().flat_map(|handler| handler.listen.iter().chain([&handler.name]));
-    let mut error = unknown("handler", name, []).at(notified.location());
-    if names().any(|name| has_template_syntax(name)) {
-        error = error.hint("notify a handler whose name is a template by the same text, or give it `listen`");
-    }
-    Err(suggest(error, name, names().map(String::as_str)))
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use super::include::Names;
 use super::keywords::{Fields, Inherited, OF_ROLE, is_unsupported};
-use super::{Draft, Loader, arguments};
+use super::{Draft, Loader};
 use crate::model::{Error, Result};
 use crate::playbook::files::Place;
 use crate::playbook::merge::Overlay;
 use crate::playbook::template::{Condition, Shape, Template, Var, Vars};
-use crate::playbook::{Config, to_text, unknown};
+use crate::playbook::{Config, to_bool, to_text, unknown};
 
 /// A role that has added tasks to the play.
+#[derive(Clone)]
 pub struct UsedRole {
     identity: (Place, String),
     /// The conditions under which those tasks run.
@@ -37,7 +39,7 @@ pub struct Exported {
     vars: Vars,
 }
 
-impl Loader<'_> {
+impl Loader {
     /// A play's `roles`, or a role's `dependencies`.
     pub(super) fn roles(&mut self, draft: &mut Draft, list: &Template, outer: &Inherited, public: bool) -> Exported {
         let mut exported = Exported::default();
@@ -75,24 +77,23 @@ impl Loader<'_> {
     pub(super) fn import_role(
         &mut self,
         draft: &mut Draft,
-        value: &Template,
-        inherited: &Inherited,
+        names: &Names,
+        inherited: Inherited,
         is_include: bool,
     ) -> Result<()> {
-        let mut options = Fields::of(arguments::written(value, None, |_| true)?, value, "a role's import");
-        let from = ["tasks_from", "handlers_from", "defaults_from", "vars_from"]
-            .map(|key| self.note(options.take_name(key)).flatten());
-        let [allow_duplicates, public] = ["allow_duplicates", "public"].map(|key| options.take_bool(key));
-        let name = options.take_name("name");
-        self.refuse_rest(options);
-        let name = name?.ok_or_else(|| Error::input("the import names no role").hint("add `name: ROLE`"))?;
-        let public = public?.unwrap_or(!is_include);
-        if public && is_include {
-            return Err(Error::input("`include_role` with `public` is not supported yet").hint("use `import_role`"));
-        }
-        let options = from.iter().flatten().map(String::as_str).collect();
-        let role = Use { name, options, from, allow_duplicates: allow_duplicates?.unwrap_or(true), public };
-        self.role(draft, &role, inherited.clone()).map(drop)
+        let from = ["tasks_from", "handlers_from", "defaults_from", "vars_from"].map(|key| names.get(key).cloned());
+        let flag = |key: &str, default: bool| {
+            let flag = names.get(key).map_or(Some(default), |text| to_bool(&text.as_str().into()));
+            flag.ok_or_else(|| Error::input(format!("`{key}` must be true or false")))
+        };
+        let role = Use {
+            name: names.get("name").cloned().unwrap_or_default(),
+            options: from.iter().flatten().map(String::as_str).collect(),
+            from,
+            allow_duplicates: flag("allow_duplicates", true)?,
+            public: flag("public", !is_include)?,
+        };
+        self.role(draft, &role, inherited).map(drop)
     }
 
     fn role(&mut self, draft: &mut Draft, role: &Use, mut inner: Inherited) -> Result<Exported> {
@@ -153,7 +154,8 @@ impl Loader<'_> {
     fn role_meta(&mut self, folder: &Place) -> Result<(Option<Template>, bool)> {
         let Some(file) = part(folder, "meta", &None)? else { return Ok((None, false)) };
         let mut fields = Fields::new(&file.read_yaml()?, "a role's meta file")?;
-        // These two describe the role to people and to Galaxy.
+        // These describe the role to people and to Galaxy.
+        fields.take("collections");
         fields.take("galaxy_info");
         fields.take("argument_specs");
         let meta = (fields.take("dependencies"), fields.take_bool("allow_duplicates")?.unwrap_or(false));

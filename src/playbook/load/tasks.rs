@@ -1,128 +1,111 @@
-//! Tasks, and the blocks, imports and includes that are flattened into them.
+//! Tasks, and the blocks around them.
 
 use std::sync::Arc;
 
+use super::include::{IMPORT_ROLE, IMPORT_TASKS, INCLUDE_ROLE, INCLUDE_TASKS};
 use super::keywords::{Fields, Inherited, OF_TASK};
-use super::{Draft, DraftStep, Loader, arguments, label};
+use super::{Draft, Loader, arguments, label};
 use crate::model::{Error, Result};
-use crate::playbook::files::first_file;
-use crate::playbook::play::{Loop, LoopKind, Task, TaskContext};
-use crate::playbook::template::{Condition, Template};
+use crate::playbook::play::{Block, Directive, Loop, Meta, ModuleSpec, Param, Step, Steps, Task, TaskContext};
+use crate::playbook::template::{Condition, Entry, Template};
 use crate::playbook::unqualified;
 
-/// What stands in the place of a module but is resolved while loading.
+/// What stands in the place of a module, and steers the play.
 pub const STRUCTURAL: [&str; 6] = ["block", "meta", "import_tasks", "include_tasks", "import_role", "include_role"];
 
-const LOOPS: [(&str, LoopKind); 24] = [
-    ("loop", LoopKind::Loop),
-    ("with_list", LoopKind::List),
-    ("with_items", LoopKind::Items),
-    ("with_dict", LoopKind::Dict),
-    ("with_fileglob", LoopKind::Lookup("fileglob")),
-    ("with_first_found", LoopKind::Lookup("first_found")),
-    ("with_inventory_hostnames", LoopKind::Lookup("inventory_hostnames")),
-    ("with_nested", LoopKind::Lookup("nested")),
-    ("with_sequence", LoopKind::Lookup("sequence")),
-    ("with_subelements", LoopKind::Lookup("subelements")),
-    ("with_together", LoopKind::Lookup("together")),
-    ("with_csvfile", LoopKind::Lookup("csvfile")),
-    ("with_env", LoopKind::Lookup("env")),
-    ("with_file", LoopKind::Lookup("file")),
-    ("with_flattened", LoopKind::Lookup("flattened")),
-    ("with_indexed_items", LoopKind::Lookup("indexed_items")),
-    ("with_ini", LoopKind::Lookup("ini")),
-    ("with_lines", LoopKind::Lookup("lines")),
-    ("with_pipe", LoopKind::Lookup("pipe")),
-    ("with_random_choice", LoopKind::Lookup("random_choice")),
-    ("with_template", LoopKind::Lookup("template")),
-    ("with_unvault", LoopKind::Lookup("unvault")),
-    ("with_varnames", LoopKind::Lookup("varnames")),
-    ("with_vars", LoopKind::Lookup("vars")),
-];
+static META: ModuleSpec = ModuleSpec {
+    name: "meta",
+    aliases: &[],
+    params: &[Param { name: "action", aliases: &[], required: true, about: "such as `flush_handlers`" }],
+    free_form: Some("action"),
+    any_params: false,
+};
 
-impl Loader<'_> {
+impl Loader {
     pub(super) fn tasks(&mut self, draft: &mut Draft, list: &Template, outer: &Inherited) {
         self.each(list, "a list of tasks", |loader, item| {
             let mut fields = Fields::new(item, "a task")?;
-            let loaded = match fields.take_where(|key| STRUCTURAL.contains(&unqualified(key))) {
-                Some((key, entry)) => loader.structural(draft, unqualified(&key), &entry.value, &mut fields, outer),
-                None => loader.task(draft, &mut fields, outer),
+            arguments::spell_out_action(&mut fields)?;
+            let structural = fields.take_where(|key| STRUCTURAL.contains(&unqualified(key)));
+            let loaded = match structural.as_ref().map(|(key, entry)| (unqualified(key), entry)) {
+                Some(("block", entry)) => loader.block(draft, &entry.value, &mut fields, outer),
+                Some(("meta", entry)) => loader.meta(draft, entry, &mut fields, outer),
+                Some(("import_tasks", entry)) => loader.import(draft, &IMPORT_TASKS, entry, &mut fields, outer),
+                Some(("import_role", entry)) => loader.import(draft, &IMPORT_ROLE, entry, &mut fields, outer),
+                Some(("include_tasks", entry)) => loader.include(draft, &INCLUDE_TASKS, entry, &mut fields, outer),
+                Some((_, entry)) => loader.include(draft, &INCLUDE_ROLE, entry, &mut fields, outer),
+                None => {
+                    let inherited = loader.inherit(&mut fields, outer, OF_TASK);
+                    loader.task(None, &mut fields, &inherited).map(|task| loader.add(draft, task, &inherited))
+                }
             };
             loader.refuse_rest(fields);
             loaded
         });
     }
 
-    fn is_selected(&mut self, inherited: &Inherited) -> bool {
+    pub(super) fn is_selected(&mut self, inherited: &Inherited) -> bool {
         self.tags.extend(inherited.tags.iter().cloned());
-        !inherited.left_out && self.filter.selects(&inherited.tags)
+        !inherited.left_out && self.rules.filter.selects(&inherited.tags)
     }
 
-    fn structural(
-        &mut self,
-        draft: &mut Draft,
-        kind: &str,
-        value: &Template,
-        fields: &mut Fields,
-        outer: &Inherited,
-    ) -> Result<()> {
+    pub(super) fn add(&mut self, draft: &mut Draft, task: Task, inherited: &Inherited) {
+        draft.notified.extend(task.notify.iter().cloned());
+        if inherited.in_handlers {
+            draft.handlers.push(task.into());
+        } else if self.is_selected(inherited) {
+            draft.steps.push(Step::Task(task.into()));
+        }
+    }
+
+    fn block(&mut self, draft: &mut Draft, tasks: &Template, fields: &mut Fields, outer: &Inherited) -> Result<()> {
         fields.take("name");
-        let is_include = kind.starts_with("include_");
-        let keywords = if is_include { &["when", "tags", "vars", "no_log"] } else { OF_TASK };
-        let mut inner = self.inherit(fields, outer, keywords);
-        if self.looping(fields)?.is_some() {
-            return Err(Error::input(format!("a loop over `{kind}` is not supported yet")));
-        }
-        if outer.in_handlers && kind != "block" && kind != "import_tasks" {
-            return Err(Error::input(format!("`{kind}` as a handler is not supported yet")));
-        }
+        let mut inner = self.inherit(fields, outer, OF_TASK);
+        let [rescue, always] = ["rescue", "always"].map(|key| fields.take(key));
         self.descend(&mut inner)?;
-        if is_include {
-            // An include's tags select the include alone, and its variables are parameters.
-            inner.left_out = !self.is_selected(&inner);
-            inner.tags.clone_from(&outer.tags);
-            inner.no_log.clone_from(&outer.no_log);
-            inner.context.params.extend(inner.context.vars.split_off(outer.context.vars.len()));
+        if outer.in_handlers && (rescue.is_some() || always.is_some()) {
+            let error = Error::input("a handler cannot have `rescue` or `always`");
+            return Err(error.hint("put the block in a file, and make the handler an `include_tasks`"));
         }
-        let first_step = draft.steps.len();
-        match kind {
-            "block" => self.tasks(draft, value, &inner),
-            "meta" => self.meta(draft, value, &inner)?,
-            "import_tasks" | "include_tasks" => self.import_tasks(draft, value, inner.clone())?,
-            _ => self.import_role(draft, value, &inner, is_include)?,
-        }
-        match is_include && inner.when.len() > outer.when.len() {
-            true => check_condition_holds_still(kind, draft.steps.get(first_step..).unwrap_or_default()),
-            false => Ok(()),
-        }
-    }
-
-    fn meta(&mut self, draft: &mut Draft, action: &Template, inherited: &Inherited) -> Result<()> {
-        match action.to_name("an action for `meta`")?.as_str() {
-            "noop" => {}
-            "flush_handlers" if !inherited.when.is_empty() => {
-                return Err(Error::input("`meta: flush_handlers` under a `when` is not supported yet"));
-            }
-            "flush_handlers" => draft.steps.extend(self.is_selected(inherited).then_some(DraftStep::FlushHandlers)),
-            other => return Err(Error::input(format!("`meta: {other}` is not supported yet"))),
+        let [tasks, rescue, always] = [Some(tasks.clone()), rescue, always].map(|list| {
+            let first = draft.steps.len();
+            list.inspect(|list| self.tasks(draft, list, &inner));
+            Steps::from(draft.steps.split_off(first))
+        });
+        match rescue.is_empty() && always.is_empty() {
+            true => draft.steps.extend_from_slice(&tasks),
+            false => draft.steps.push(Step::Block(Arc::new(Block { tasks, rescue, always }))),
         }
         Ok(())
     }
 
-    fn import_tasks(&mut self, draft: &mut Draft, value: &Template, mut inner: Inherited) -> Result<()> {
-        let mut options = Fields::of(arguments::written(value, Some("file"), |key| key == "file")?, value, "an import");
-        let name = options.take_name("file");
-        self.refuse_rest(options);
-        let name = name?.ok_or_else(|| Error::input("the import names no file"))?;
-        let folders = inner.task_folders.iter().rev().chain([&inner.playbook_folder]);
-        let file = first_file(&name, folders.map(|folder| folder.join(&name)).collect())?;
-        inner.task_folders.push(file.parent());
-        self.tasks(draft, &file.read_yaml()?, &inner);
-        Ok(())
-    }
-
-    fn task(&mut self, draft: &mut Draft, fields: &mut Fields, outer: &Inherited) -> Result<()> {
+    fn meta(&mut self, draft: &mut Draft, entry: &Entry, fields: &mut Fields, outer: &Inherited) -> Result<()> {
         let inherited = self.inherit(fields, outer, OF_TASK);
+        let task = self.task(Some((&META, entry)), fields, &inherited)?;
+        let Some(action) = task.args.get("action") else { return Ok(()) };
+        let meta = match action.to_name("an action for `meta`")?.as_str() {
+            // No host goes on after an error, so there is none to clear.
+            "noop" | "clear_host_errors" => Meta::Noop,
+            "flush_handlers" if outer.in_handlers => return Err(action.error("a handler cannot flush the handlers")),
+            "flush_handlers" => Meta::FlushHandlers,
+            "clear_facts" => Meta::ClearFacts,
+            "end_host" => Meta::EndHost,
+            "end_batch" => Meta::EndBatch,
+            "end_play" => Meta::EndPlay,
+            other => return Err(action.error(format!("`meta: {other}` is not supported"))),
+        };
+        let run_once = matches!(meta, Meta::EndBatch | Meta::EndPlay);
+        self.add(draft, Task { directive: Some(Directive::Meta(meta)), run_once, ..task }, &inherited);
+        Ok(())
+    }
+
+    /// Takes the keywords that are not inherited, and the module unless it is `given`.
+    pub(super) fn task(
+        &mut self,
+        given: Option<(&'static ModuleSpec, &Entry)>,
+        fields: &mut Fields,
+        inherited: &Inherited,
+    ) -> Result<Task> {
         let [name, under_args] = ["name", "args"].map(|key| fields.take(key));
         let [retries, delay] = ["retries", "delay"].map(|key| self.template(fields, key));
         let [changed_when, failed_when, until] =
@@ -130,23 +113,27 @@ impl Loader<'_> {
         let register = self.note(fields.take_name("register")).flatten();
         let looping = self.looping(fields);
         let looping = self.note(looping).flatten();
-        let listen = outer.in_handlers.then(|| fields.take("listen")).flatten();
+        let listen = inherited.in_handlers.then(|| fields.take("listen")).flatten();
         let listen = listen.iter().flat_map(Template::one_or_many).map(|topic| topic.to_name("a topic"));
         let listen = self.note(listen.collect()).unwrap_or_default();
-        let (module, entry) = self.module(fields)?;
+        let (module, entry) =
+            given.map_or_else(|| self.module(fields), |(module, entry)| Ok((module, entry.clone())))?;
         let args = self.arguments(module, &entry.value, under_args, &entry.location)?;
 
-        let looping = looping.map(|it| if module.name == "template" { Loop { folder: "templates", ..it } } else { it });
-        draft.notified.extend(inherited.notify.iter().cloned());
-        let is_selected = !outer.in_handlers && self.is_selected(&inherited);
-        let search_path = inherited.search_path();
-        let task = Task {
+        let folder = match module.name {
+            "template" => "templates",
+            "include_vars" => "vars",
+            _ => "files",
+        };
+        let (search_path, inherited) = (inherited.search_path(), inherited.clone());
+        Ok(Task {
             name: name.as_ref().map_or_else(|| module.name.to_owned(), label),
             location: fields.location.clone(),
             module,
+            directive: None,
             args,
             when: inherited.when,
-            looping,
+            looping: looping.map(|it| Loop { folder, ..it }),
             register,
             notify: inherited.notify,
             changed_when,
@@ -161,51 +148,17 @@ impl Loader<'_> {
             become_: inherited.become_,
             become_user: inherited.become_user,
             environment: inherited.environment,
+            delegate_to: inherited.delegate_to,
+            delegate_facts: inherited.delegate_facts,
+            run_once: inherited.run_once,
+            throttle: inherited.throttle,
+            title: name.filter(|name| name.constant().is_none()),
             listen,
             context: Arc::new(TaskContext { search_path, ..inherited.context }),
-        };
-        if outer.in_handlers {
-            draft.handlers.push(task);
-        } else if is_selected {
-            draft.steps.push(DraftStep::Task(Box::new(task)));
-        }
-        Ok(())
+        })
     }
 
-    fn conditions(&mut self, fields: &mut Fields, key: &'static str) -> Vec<Condition> {
+    pub(super) fn conditions(&mut self, fields: &mut Fields, key: &'static str) -> Vec<Condition> {
         fields.take(key).and_then(|value| self.note(value.as_conditions())).unwrap_or_default()
-    }
-
-    fn looping(&mut self, fields: &mut Fields) -> Result<Option<Loop>> {
-        let mut loops: Vec<_> =
-            LOOPS.iter().filter_map(|(key, kind)| Some((*kind, self.template(fields, key)?))).collect();
-        let control = fields.take("loop_control").unwrap_or_else(|| Template::scalar((), &fields.location));
-        let mut control = Fields::new(&control, "`loop_control`")?;
-        let (var, index_var) = (control.take_name("loop_var"), control.take_name("index_var"));
-        let label = self.template(&mut control, "label");
-        self.refuse_rest(control);
-        let Some((kind, over)) = loops.pop() else { return Ok(None) };
-        if !loops.is_empty() {
-            return Err(over.error("the task has more than one loop"));
-        }
-        Ok(Some(Loop {
-            var: var?.unwrap_or_else(|| "item".to_owned()),
-            index_var: index_var?,
-            label,
-            kind,
-            over,
-            folder: "files",
-        }))
-    }
-}
-
-/// Ansible tests an include's condition once. Testing it for each task is the same only if none can change it.
-fn check_condition_holds_still(kind: &str, steps: &[DraftStep]) -> Result<()> {
-    let sets_variables =
-        |step: &DraftStep| matches!(step, DraftStep::Task(task) if task.register.is_some() || task.module.any_params);
-    match steps.iter().rev().skip(1).any(sets_variables) {
-        true => Err(Error::input(format!("`{kind}` with `when`, of tasks that set variables, is not supported yet"))
-            .hint(format!("use `{}`, which tests the condition for each task", kind.replace("include", "import")))),
-        false => Ok(()),
     }
 }

@@ -36,25 +36,36 @@ fn run(playbook: &Playbook) -> Vec<String> {
     let variables = Variables::new(inventory, Some(playbook), Vars::new()).unwrap();
     let mut messages = Vec::new();
     for play in &playbook.plays {
-        let mut queued = BTreeSet::new();
-        for step in &play.steps {
-            let due: Vec<&Task> = match step {
-                Step::Task(task) => vec![task],
-                Step::FlushHandlers => {
-                    std::mem::take(&mut queued).into_iter().map(|i: usize| &*play.handlers[i]).collect()
+        let (mut queued, mut handlers) = (BTreeSet::new(), play.handlers.clone());
+        let mut ahead: Vec<Step> = play.steps.iter().rev().cloned().collect();
+        while let Some(step) = ahead.pop() {
+            let task = match step {
+                Step::Task(task) => task,
+                Step::FlushHandlers { .. } => {
+                    let due = handlers.iter().rev().filter(|handler| queued.remove(&handler.handler_key()));
+                    ahead.extend(due.cloned().map(Step::Task));
+                    continue;
                 }
+                _ => continue,
             };
-            for task in due {
-                let request =
-                    ScopeRequest { host: Some("k01"), play: Some(play), task: Some(task), ..Default::default() };
-                let scope = variables.scope(request);
-                let items = task.looping.as_ref().map_or(vec![().into()], |looping| scope.items(looping).unwrap());
-                for item in items.into_iter().filter(|_| scope.test(&task.when).unwrap()) {
-                    messages.push(to_text(
+            let request = ScopeRequest { host: Some("k01"), play: Some(play), task: Some(&task), ..Default::default() };
+            let scope = variables.scope(request);
+            let items = task.looping.as_ref().map_or(vec![().into()], |looping| scope.items(looping).unwrap());
+            for item in items.into_iter().filter(|_| scope.test(&task.when).unwrap()) {
+                match &task.directive {
+                    Some(Directive::Include(include)) => {
+                        let included = include.resolve(&task, &scope).unwrap();
+                        ahead.extend(included.steps.iter().rev().cloned());
+                        handlers.extend(included.handlers.clone());
+                    }
+                    Some(Directive::Meta(_)) => ahead.push(Step::FlushHandlers { is_last: false }),
+                    None => messages.push(to_text(
                         &scope.with("item", Var::Final(item)).render(&task.args["msg"]).unwrap().unwrap(),
-                    ));
-                    let notified = task.notify.iter().map(|name| to_text(&scope.render(name).unwrap().unwrap()));
-                    queued.extend(notified.flat_map(|name| play.handlers_for(&name)));
+                    )),
+                }
+                for name in task.notify.iter().map(|name| to_text(&scope.render(name).unwrap().unwrap())) {
+                    let answering = handlers.answering(&name, |_| Some(scope.clone())).unwrap();
+                    queued.extend(answering.into_iter().map(|handler| handler.handler_key()));
                 }
             }
         }
@@ -128,12 +139,12 @@ fn every_mistake_is_listed_with_its_line() {
     - debug: {}
       wehn: x
     - block: []
-      rescue: []
+      timeout: 1
     - debug: {msg: '{{ a | jion }}'}
     - debug: {}
       when: a ==
-    - meta: end_play
-    - include_tasks: '{{ os }}.yml'
+    - meta: refresh_inventory
+    - {include_tasks: other.yml, when: is_other}
     - import_tasks: absent.yml
     - debug: {}
       notify: restrat
@@ -142,19 +153,19 @@ fn every_mistake_is_listed_with_its_line() {
 ";
     let errors = load_files(&[("site.yml", text), ("roles/app/tasks/main.yml", "")]).unwrap_err();
     let expected = [
-        "2: the keyword `strategy` is not supported yet",
+        "2: a `strategy` other than linear is not supported",
         "3: unknown role `ap`\n  hint: did you mean `app`?",
         "5: unknown module `debgu`\n  hint: did you mean `debug`?",
         "6: unknown parameter `pth` for `file`\n  hint: did you mean `path`?",
         "7: `file` needs the parameter `path`",
         "9: unknown keyword `wehn` for a task\n  hint: did you mean `when`?",
-        "11: the keyword `rescue` is not supported yet",
+        "11: the keyword `timeout` is not supported yet",
         "12: unknown filter `jion`\n  hint: did you mean `join`?",
         "14: invalid template",
-        "15: `meta: end_play` is not supported yet",
-        "16: a template as the name in `file` is not supported yet",
+        "15: `meta: refresh_inventory` is not supported",
         "17: there is no file `absent.yml`",
         "19: unknown handler `restrat`\n  hint: did you mean `restart`?",
+        "16: there is no file `other.yml` (this matters only if a host includes the file)",
     ];
     assert_eq!(errors.len(), expected.len(), "{errors:#?}");
     for (error, expected) in errors.iter().zip(expected) {
@@ -198,11 +209,25 @@ fn imports_that_never_end_are_refused() {
 }
 
 #[test]
-fn an_include_is_refused_if_its_tasks_could_change_its_condition() {
-    let site = ("site.yml", "- {hosts: all, tasks: [{include_tasks: a.yml, when: x is undefined}]}");
-    assert_eq!(run(&load_files(&[site, ("a.yml", "- debug: msg=a\n- debug: msg=b")]).unwrap()), ["a", "b"]);
-    let errors = load_files(&[site, ("a.yml", "- {debug: msg=a, register: x}\n- debug: msg=b")]).unwrap_err();
-    assert!(errors[0].cause.contains("not supported yet"));
+fn an_includes_mistakes_wait_for_a_host_only_if_it_has_a_condition() {
+    let site = |when: &str| format!("- {{hosts: all, tasks: [{{include_tasks: a.yml, when: {when}}}]}}");
+    let tasks_of_a = ("a.yml", "- firewalld:\n- debug: msg=a\n- pip:");
+    assert_eq!(load_files(&[("site.yml", &site("[]")), tasks_of_a]).unwrap_err().len(), 2);
+    let playbook = load_files(&[("site.yml", &site("is_red_hat")), tasks_of_a]).unwrap();
+    let errors = &tasks(&playbook.plays[0])[0].included().unwrap().errors;
+    assert_eq!(errors.iter().map(|error| error.location.clone().unwrap().line).collect::<Vec<_>>(), [1, 3]);
+}
+
+#[test]
+fn includes_that_multiply_are_refused_even_under_a_condition() {
+    let level = |n: usize| (format!("{n}.yml"), format!("- {{include_tasks: {}.yml, when: x}}\n", n + 1).repeat(9));
+    let mut files: Vec<_> = (0..9).map(level).collect();
+    files.extend(
+        [("site.yml", "- {hosts: all, tasks: [import_tasks: 0.yml]}"), ("9.yml", "")]
+            .map(|(a, b)| (a.into(), b.into())),
+    );
+    let errors = load_files(&files.iter().map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>()).unwrap_err();
+    assert!(errors[0].cause.contains("more than 100000 tasks"));
 }
 
 #[test]

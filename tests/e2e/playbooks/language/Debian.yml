@@ -1,0 +1,1 @@
+- { include_tasks: note.yml, vars: { what: "{{ outer }}/{{ item }}" } }

@@ -1,0 +1,15 @@
+- { include_tasks: nested.yml, loop: [a, b], loop_control: { loop_var: outer } }
+- { include_tasks: sets.yml, when: is_set is undefined }
+- { include_tasks: absent.yml, when: false }
+- { include_tasks: "{{ item }}", with_first_found: [absent.yml, note.yml], vars: { what: found } }
+- { include_tasks: { file: note.yml, apply: { when: is_first } }, vars: { what: applied } }
+- { import_tasks: "{{ 'note' }}.yml", vars: { what: imported } }
+- include_tasks: again.yml
+- { include_role: { name: "{{ item }}", tasks_from: other, public: true }, loop: [guest, guest] }
+- { include_role: { name: guest, tasks_from: other } }
+- { include_vars: "{{ item }}", with_first_found: [absent.yml, included.yml] }
+- include_vars: file=included.yml name=whole
+- include_vars: { dir: vars/folder, ignore_files: [skipped.yml] }
+- { import_tasks: note.yml, vars: { what: "{{ [rounds, of_guest, layer, whole, winner, below] }}", layer: task } }
+- set_fact: { layer: fact }
+- include_vars: included.yml

@@ -1,0 +1,1 @@
+- { include_tasks: "{{ ansible_facts.os_family }}.yml", loop: [1, 2, 3], when: item != 2 }

@@ -1,0 +1,1 @@
+- { name: leave, set_fact: { seen: "{{ seen + ['left'] }}" } }

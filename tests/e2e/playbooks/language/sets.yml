@@ -1,0 +1,2 @@
+- set_fact: { is_set: true }
+- { import_tasks: note.yml, vars: { what: still included } }
