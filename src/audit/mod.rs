@@ -14,6 +14,7 @@ mod retention;
 mod roles;
 mod segments;
 mod settings;
+pub mod size;
 mod storage;
 #[cfg(test)]
 pub mod tests;

@@ -149,8 +149,13 @@ impl Drop for Session {
 }
 
 impl Hosts {
+    /// For a command that also works without hosts.
     pub fn report(&self) -> Report {
         Report(self.format)
+    }
+
+    pub fn has_inventory(&self) -> Result<bool> {
+        Ok(init::or_own_inventory(self.inventory.clone(), &self.setup.config()?.inventory).is_ok())
     }
 
     pub fn open(self, playbook: Option<Playbook>, options: Options) -> Result<(Site, Session)> {

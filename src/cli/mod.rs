@@ -12,6 +12,7 @@ mod init;
 mod plan;
 mod roll;
 mod setup;
+mod size;
 mod status;
 mod terminal;
 mod watch;
@@ -60,6 +61,8 @@ enum Command {
     Hold(hold::Arguments),
     /// Lift a hold
     Release(hold::Release),
+    /// Work out the disk, network and brokers that a workload needs
+    Size(size::Arguments),
     /// List the modules, or show one's parameters
     Doc(doc::Arguments),
 }
@@ -81,6 +84,7 @@ pub fn main() -> ExitCode {
             Command::Audit(arguments) => audit::run(arguments).await,
             Command::Hold(arguments) => hold::hold(arguments).await,
             Command::Release(arguments) => hold::release(arguments).await,
+            Command::Size(arguments) => size::run(arguments).await,
             Command::Doc(arguments) => doc::run(arguments),
         }
     };

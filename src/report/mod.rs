@@ -9,6 +9,7 @@ mod news;
 mod plan;
 mod progress;
 mod results;
+mod size;
 mod units;
 mod webhook;
 
