@@ -62,6 +62,7 @@ impl Stepper<'_> {
             Meta::EndHost | Meta::EndBatch | Meta::EndPlay => {
                 let note = format!("{} may end the play early; the plan shows it going on", call.task.location);
                 self.findings.notes.insert(note);
+                self.note_uncertain();
             }
         }
         self.end_task(call, Some(minijinja::context! { changed => false }), None)

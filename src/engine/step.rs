@@ -232,6 +232,9 @@ impl Stepper<'_> {
         match self.prepare(&mut call) {
             Ok(Next::Run) => {}
             Ok(Next::Skip) => return self.judge(&call, Answer::Skipped),
+            Ok(Next::HandOver(_)) if self.keeps_at_home(&call) => {
+                return self.judge(&call, Answer::Unknown { changes: None });
+            }
             Ok(Next::HandOver(_)) if self.is_lookahead => return self.unknown(&call),
             Ok(Next::HandOver(delegate)) => return self.hand_over(&call, delegate),
             Ok(Next::EndOfLoop) => return self.end_loop(&call),

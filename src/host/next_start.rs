@@ -120,10 +120,17 @@ impl View<'_> {
         let owed = self.owed_flags(node, disk, next)?;
         let (before, after) = (settings(disk), settings(next));
         let edited: BTreeSet<&str> = before.symmetric_difference(&after).map(|(name, _)| *name).collect();
-        let edited = edited.into_iter().filter(|name| !owed.contains_key(name)).map(|name| format!("{name} changes"));
+        // An edit that only takes back what someone left on disk changes nothing for the process.
+        let is_running = |name: &str| {
+            let now = node.process.as_ref().and_then(|process| process.environment.get(name));
+            now.zip(next.environment.get(name)).is_some_and(|(now, next)| words(now) == words(next))
+        };
+        let edited = edited.into_iter().filter(|name| !owed.contains_key(name) && !is_running(name));
+        let edited = edited.map(|name| format!("{name} changes"));
         let flags = owed.iter().map(|(name, flags)| format!("{name}: {}", secrets::mask(&some_of(flags))));
         let mut reasons: Vec<String> = flags.chain(edited).collect();
-        if reasons.is_empty() && disk.flags() != next.flags() {
+        let running = node.process.as_ref().map(|process| process.flags()).unwrap_or_default();
+        if reasons.is_empty() && flags_change(&disk.flags(), &next.flags(), &running) {
             reasons.push("the JVM's flags change".to_owned());
         }
         Ok(reasons)
@@ -248,6 +255,16 @@ fn property_changes(disk: &Properties, next: &Properties, running: Option<&Confi
     keys.into_iter().filter_map(change).collect()
 }
 
+/// Whether the flags on disk change, other than back to those that the process has.
+fn flags_change(disk: &[String], next: &[String], running: &[String]) -> bool {
+    let (gone, added): (Vec<_>, Vec<_>) =
+        (disk.iter().filter(|it| !next.contains(it)).collect(), next.iter().filter(|it| !disk.contains(it)).collect());
+    let is_taken_back = gone.len() + added.len() > 0
+        && gone.iter().all(|flag| !running.contains(flag))
+        && added.iter().all(|flag| running.contains(flag));
+    disk != next && !is_taken_back
+}
+
 /// The variables and directives that only a new process takes up.
 fn settings(Launch { unit, environment, .. }: &Launch) -> BTreeSet<(&str, Vec<String>)> {
     let variables = environment.iter().map(|(name, value)| (name.as_str(), words(value)));
@@ -291,6 +308,13 @@ mod tests {
         assert_eq!(changes("num.partitions=6", "num.partitions=6"), expected);
         assert_eq!(changes("num.partitions=6", "num.partitions=3"), []);
         assert_eq!(changes("num.partitions=3", ""), [("num.partitions: 3 -> unset".to_owned(), false)]);
+    }
+
+    #[test]
+    fn flags_that_go_back_to_the_running_ones_are_no_change() {
+        let change = |disk, next| flags_change(&words(disk), &words(next), &words("-Xmx1g -Da"));
+        assert!(!change("-Xmx2g -Da", "-Xmx1g -Da") && !change("-Xmx1g -Da -Db", "-Xmx1g -Da"));
+        assert!(change("-Xmx1g -Da", "-Xmx1g") && change("-Xmx2g", "-Xmx3g") && change("-Xmx1g -Da", "-Da -Xmx1g"));
     }
 
     #[test]

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Webhook;
 use super::drift::{heading, remarks, totals};
 use super::metrics::replace;
+use super::{Webhook, plain};
 use crate::model::{Difference, Drift, Error, Result, some_of};
 
 const VERSION: u32 = 1;
@@ -19,6 +19,8 @@ struct State {
     version: u32,
     wrong: String,
     corrected: String,
+    /// The lines about corrections that a failed post did not deliver. No later run finds those again.
+    missed: Vec<String>,
 }
 
 impl State {
@@ -38,11 +40,14 @@ impl State {
             version: VERSION,
             wrong: digest(drift.drift.iter().map(line).chain(errors).chain(guards).collect()),
             corrected: digest(drift.corrected.iter().map(line).chain(drift.restarted.iter().cloned()).collect()),
+            missed: Vec::new(),
         }
     }
 
     fn is_news_after(&self, last: &Self) -> bool {
-        self.wrong != last.wrong || !self.corrected.is_empty() && self.corrected != last.corrected
+        self.wrong != last.wrong
+            || !last.missed.is_empty()
+            || !self.corrected.is_empty() && self.corrected != last.corrected
     }
 }
 
@@ -68,9 +73,17 @@ impl News {
     /// A post that fails leaves the old state, so that the next run tries again.
     pub async fn tell(&self, subject: &str, drift: &Drift) -> Result<()> {
         let last = std::fs::read(&self.file).ok().and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
-        let (last, now) = (last.filter(|last| last.version == VERSION).unwrap_or_default(), State::of(drift));
-        if now == last || now.is_news_after(&last) && !self.webhook.post(&lines(subject, drift)).await {
-            return Ok(());
+        let (mut last, mut now) = (last.filter(|last| last.version == VERSION).unwrap_or_default(), State::of(drift));
+        if now.is_news_after(&last) {
+            last.missed =
+                lines("Corrected", &drift.corrected).chain(last.missed).collect::<IndexSet<_>>().into_iter().collect();
+            let errors = drift.errors.iter().cloned().chain(drift.guards.iter().cloned().map(Error::from));
+            let mut message = vec![format!("kmend drift, {subject}: {}", totals(drift))];
+            message.extend(errors.map(|error| format!("Error: {error}")));
+            message.extend(lines("Drift", &drift.drift).chain(last.missed.iter().cloned()));
+            if !self.webhook.post(&message).await {
+                now = State { version: VERSION, ..last };
+            }
         }
         replace(&self.file, &serde_json::json!(now).to_string())
             .map_err(|error| Error::task(format!("--webhook cannot write {}: {error}", self.file.display())))
@@ -78,21 +91,15 @@ impl News {
 }
 
 /// Names and no values: a channel has more readers than a host.
-fn lines(subject: &str, drift: &Drift) -> Vec<String> {
-    let mut lines = vec![format!("kmend drift, {subject}: {}", totals(drift))];
-    let errors = drift.errors.iter().cloned().chain(drift.guards.iter().cloned().map(Error::from));
-    lines.extend(errors.map(|error| format!("Error: {error}")));
-    for (title, differences) in [("Drift", &drift.drift), ("Corrected", &drift.corrected)] {
-        let mut groups: IndexMap<_, Vec<&str>> = IndexMap::new();
-        for it in differences {
-            groups.entry((heading(it), remarks(it))).or_default().push(it.host.as_deref().unwrap_or("the cluster"));
-        }
-        for ((heading, remarks), hosts) in groups {
-            let remarks: String = remarks.iter().map(|remark| format!("; {remark}")).collect();
-            lines.push(format!("{title} on {}: {heading}{remarks}", some_of(hosts)));
-        }
+fn lines(title: &str, differences: &[Difference]) -> impl Iterator<Item = String> {
+    let mut groups: IndexMap<_, Vec<&str>> = IndexMap::new();
+    for it in differences {
+        groups.entry((heading(it), remarks(it))).or_default().push(it.host.as_deref().unwrap_or("the cluster"));
     }
-    lines
+    groups.into_iter().map(move |((heading, remarks), hosts)| {
+        let remarks: String = remarks.iter().map(|remark| format!("; {remark}")).collect();
+        plain(&format!("{title} on {}: {heading}{remarks}", some_of(hosts)))
+    })
 }
 
 #[cfg(test)]

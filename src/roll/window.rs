@@ -104,8 +104,8 @@ impl Window {
     pub fn calendar(&self) -> String {
         let days = DAYS.iter().zip(self.days).filter(|(_, opens)| *opens);
         let days: Vec<String> = days.map(|(day, _)| day[..1].to_uppercase() + &day[1..3]).collect();
-        let (opens, zone) = (self.opens, self.zone.iana_name().unwrap_or_default());
-        format!("{} *-*-* {opens} {zone}", days.join(",")).trim_end().to_owned()
+        let days = if days.len() == DAYS.len() { String::new() } else { days.join(",") };
+        format!("{days} *-*-* {} {}", self.opens, self.zone.iana_name().unwrap_or_default()).trim().to_owned()
     }
 }
 
@@ -191,7 +191,7 @@ mod tests {
         assert_eq!(calendar(" saturday, SUN  2:00 – 5:00 utc "), "Sat,Sun *-*-* 02:00:00 UTC");
         assert_eq!(calendar("Fri-Mon 22:00-02:00 Etc/GMT-3"), "Mon,Fri,Sat,Sun *-*-* 22:00:00 Etc/GMT-3");
         assert_eq!(calendar("Tue..Wed 01:02:03-02:00 UTC"), "Tue,Wed *-*-* 01:02:03 UTC");
-        assert_eq!(window("02:00-05:00 UTC").days, [true; 7]);
+        assert_eq!(calendar("02:00-05:00 UTC"), "*-*-* 02:00:00 UTC");
     }
 
     #[test]

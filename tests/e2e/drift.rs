@@ -22,6 +22,18 @@ const KAFKA_PLAY: &str = "
     - copy: {dest: /etc/motd, content: '{{ motd }}'}
 ";
 
+const HANDLER_PLAY: &str = "
+- hosts: brokers
+  become: true
+  vars: {kmend_profile: none}
+  roles: [kafka_jvm]
+  tasks:
+    - lineinfile: {path: /opt/kafka/config/server.properties, regexp: ^num.io.threads, line: num.io.threads=8}
+      notify: restart
+  handlers:
+    - {name: restart, systemd: {name: kafka, state: restarted}}
+";
+
 /// All that a shell or a unit file could take for something else.
 const MOTD: &str = r#"100% %n $HOME ${USER} $$ "a" 'b' \ ; é"#;
 const TIMER_FOLDER: &str = "/srv/50% of $ite";
@@ -201,24 +213,55 @@ fn a_rolled_back_change_is_not_tried_again_and_no_wave_begins_after_the_window()
     assert!(BROKERS.iter().all(|host| left.contains(&format!("{host} file rolled_back"))), "{left:?}");
     assert_eq!(on_all(&lab, &format!("grep -c Reporter {CONFIG} || :")), ["0"; 3]);
     assert_eq!(restarts(&lab), tried);
-    lab.write("site.yml", KAFKA_PLAY);
+    lab.write("site.yml", KAFKA_PLAY.replace(", num.io.threads: 8", ""));
     kmend(&lab, &fix).succeeded();
 
-    let apply =
-        format!("apply {} --webhook {} --window '{}'", setting("num.partitions", "4"), hook.url, closed_window());
-    says(kmend(&lab, &apply).exited(5), "the window is closed");
+    let roll = format!("roll --all --webhook {} --window '{}'", hook.url, closed_window());
+    says(kmend(&lab, &roll).exited(5), "the window is closed");
     assert_eq!((restarts(&lab), hook.take()), (tried, vec![]));
 
     // The first wave lasts until the window has closed.
-    let closes = Timestamp::now().as_second() + 21;
-    let hold = format!("--after 'while [ $(date +%s) -le {closes} ]; do sleep 0.2; done'");
-    let roll = kmend(&lab, &format!("roll --all --webhook {} --window '{}' {hold}", hook.url, window(-60, 20)));
-    says(roll.exited(5), "the window is closed");
-    assert_eq!(restarts(&lab).iter().sum::<usize>(), tried.iter().sum::<usize>() + 1);
+    lab.write("role.yml", HANDLER_PLAY);
+    let first = order(&plan(&lab, "role.yml")).remove(0);
+    let reaches_a_wave = |seconds| {
+        hook.take();
+        let window = window(-60, seconds);
+        let hold = format!("while [ $(date +%s) -le {} ]; do sleep 0.2; done", Timestamp::now().as_second() + seconds);
+        let apply = format!("apply role.yml --webhook {} --window '{window}' --after '{hold}'", hook.url);
+        says(kmend(&lab, &apply).exited(5), "the window is closed");
+        restarts(&lab) != tried
+    };
+    // On a busy machine a short window closes during the preview.
+    assert!([10, 40, 160].into_iter().any(reaches_a_wave));
+    let is_first = BROKERS.map(|host| usize::from(host == first));
+    let rolled = [0, 1, 2].map(|index| tried[index] + is_first[index]);
+    assert_eq!(restarts(&lab), rolled);
+    assert_eq!(on_all(&lab, &format!("grep -c ^num.io.threads=8 {CONFIG} || :")), is_first.map(|it| it.to_string()));
     let posts = hook.take();
     let has_ended = |post: &str| post.contains("1 node restarted") && post.contains("window is closed");
     assert!(posts.len() == 2 && posts[0].contains("3 waves") && has_ended(&posts[1]), "{posts:?}");
+
+    // Edits that Kafka has not read are taken back with no restart, although the play notifies one.
+    let fix = format!("drift role.yml -l {first} --fix --format json");
+    let files = format!("{CONFIG} /etc/systemd/system/kafka.service.d/zz-kmend.conf");
+    let (good, edit) = (lab.sh(&first, &format!("cat {files}")), "s/-Xmx512m/-Xmx2g/; s/io.threads=8/io.threads=9/");
+    lab.sh(&first, &format!("sed -i '{edit}' {files}; systemctl daemon-reload"));
+    assert_eq!(listed(&kmend(&lab, &fix).succeeded(), "corrected").len(), 3);
+    assert_eq!((lab.sh(&first, &format!("cat {files}")), restarts(&lab)), (good, rolled));
+
+    // A file that says the right thing and loses is drift, even where no task can mend it.
+    tool(&lab, &first, "configs", "--alter --entity-type brokers --entity-default --add-config num.io.threads=5");
+    assert_eq!(listed(&kmend(&lab, &fix).exited(3), "drift"), ["dynamic_config not_in_playbook"]);
     assert_unnoticed(&lab, producer);
+
+    // A broker that someone has stopped is neither started by a handler, nor given files that nothing would prove.
+    lab.sh(&first, &format!("systemctl stop kafka; sed -i '{edit}' {CONFIG}"));
+    lab.write("quiet.yml", HANDLER_PLAY.replace("notify: restart", ""));
+    for playbook in ["role.yml", "quiet.yml"] {
+        let run = kmend(&lab, &format!("{} --window '{}'", fix.replace("role.yml", playbook), open_window())).exited(3);
+        assert!(listed(&run, "drift").contains(&format!("{first} file needs_apply")), "{run}");
+    }
+    assert_eq!(restarts(&lab), rolled);
 }
 
 const PLAIN_PLAY: &str = "
@@ -234,8 +277,18 @@ const PLAIN_PLAY: &str = "
     - {copy: {dest: /srv/agent.conf, content: conf}, register: conf}
     - {systemd: {name: agent, state: restarted}, when: conf is changed}
     - systemd: {name: agent, state: started}
+    - {copy: {dest: /opt/a, content: a}, notify: elsewhere}
+    - {copy: {dest: /opt/b, content: b}, register: b}
+    - {include_tasks: more.yml, when: b is changed}
+    - {stat: {path: /opt}, delegate_to: broker1, register: opt}
+    - block:
+        - {command: touch /srv/ran, run_once: true}
+        - copy: {dest: /opt/c, content: '{{ opt.stat.isdir }}'}
+      rescue:
+        - command: touch /srv/ran
   handlers:
     - {name: rehash, command: touch /srv/ran}
+    - {name: elsewhere, copy: {dest: /srv/ran, content: ''}, delegate_to: broker3}
 ";
 
 #[test]
@@ -251,6 +304,7 @@ fn opaque_steps_never_run_and_an_unreachable_host_is_never_clean() {
     let agent = || lab.sh("broker1", "systemctl show -p MainPID --value agent");
     on_all(&lab, "printf '[Service]\\nExecStart=/bin/sleep infinity\\n' >/etc/systemd/system/agent.service");
     lab.write("site.yml", PLAIN_PLAY);
+    lab.write("more.yml", "- command: touch /srv/ran");
     lab.write("hook", format!("\u{feff}{}\r\n", hook.url));
     lab.write(".gitignore", "drift.prom");
     let commit =
@@ -275,6 +329,10 @@ fn opaque_steps_never_run_and_an_unreachable_host_is_never_clean() {
 
     kmend(&lab, "hold broker1 --reason 'disk swap'").succeeded();
     assert_eq!(listed(&drift("--fix").exited(3), "drift"), ["broker1 file held"; 3]);
+    lab.sh("broker2", "rm /opt/a /opt/b /opt/c");
+    let beside = drift("--fix --max-hosts 2").exited(3);
+    assert_eq!(listed(&beside, "drift")[3..], ["broker2 file needs_apply"; 2]);
+    assert_eq!(lab.sh("broker2", "ls /opt; printf a >/opt/a; printf b >/opt/b"), "c");
     kmend(&lab, "release broker1").succeeded();
     let (pid, fixed) = (agent(), drift("--fix").exited(3));
     assert_eq!(listed(&fixed, "drift"), ["broker1 file needs_apply", "broker1 file needs_apply"]);
@@ -290,10 +348,11 @@ fn opaque_steps_never_run_and_an_unreachable_host_is_never_clean() {
     drift(&format!("--fix --window '{}'", open_window())).succeeded();
     assert_ne!(agent(), pid);
     lab.sh("broker1", "systemctl stop agent");
-    assert_eq!(listed(&drift("--fix").succeeded(), "corrected"), ["broker1 unit"]);
+    assert_eq!(listed(&hook.while_down(|| drift("--fix").succeeded()), "corrected"), ["broker1 unit"]);
+    drift("--fix").succeeded();
+    assert!(hook.take().last().unwrap().contains("Corrected on broker1: agent.service"));
     assert_eq!(on_all(&lab, "ls /srv | grep -c ran || :"), ["0"; 3]);
 
-    hook.take();
     lab.sh("broker3", "systemctl stop ssh");
     says(kmend(&lab, "drift site.yml").exited(4), "No drift on 2 hosts; 1 host unreachable.");
     lab.sh("broker2", "rm /srv/plain");

@@ -5,16 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use jiff::Timestamp;
 
 use super::decide::{Case, Decision};
+use super::differences::unknown_targets;
 use super::kafka::{Examiner, Running};
 use super::trace::{Act, Leash, Pass, Traced, name_of};
 use crate::engine::Engine;
-use crate::engine::diff::{change_of, target_name};
+use crate::engine::diff::target_name;
 use crate::host::{Halt, Node, Staged, State, Target, Viewed};
 use crate::model::{
-    DRIFT_VERSION, Difference, Drift, DriftKind, Error, FIGHT, Failure, HostDrift, HostState, Left, Result, Unchecked,
-    Why,
+    DRIFT_VERSION, Drift, DriftKind, Error, FIGHT, Failure, HostDrift, HostState, Left, Result, Unchecked, Why,
 };
-use crate::modules::{self, Verb};
 
 pub struct Checked {
     pub drift: Drift,
@@ -63,7 +62,13 @@ impl Engine {
     pub(super) async fn check(&mut self, fixes: bool) -> Result<Checked> {
         (self.site.drift, self.plan) = (Some(Pass::Check), None);
         let plan = Box::pin(async { if fixes { self.preview_at_rest().await } else { self.preview().await } }).await?;
-        let running = self.examine(|examiner| examiner.running()).await;
+        // A host that is in no play has only been looked at by a delegated task.
+        let guests = self.guests.clone();
+        let is_guest = |host: &str| guests.iter().any(|guest| guest == host);
+        let running = self.examine(|it| if is_guest(it.host) { Ok(Running::default()) } else { it.running() }).await;
+        // Another host may come to run these in the correction.
+        let run_once = self.findings.iter().flat_map(|it| &it.uncertain).filter(|(_, task)| task.run_once);
+        let run_once: Vec<_> = run_once.map(|(place, _)| place).collect();
 
         let mut drift = Drift { version: DRIFT_VERSION, ..Drift::default() };
         drift.errors.extend(running.iter().filter_map(|it| it.as_ref().err().cloned()));
@@ -81,7 +86,8 @@ impl Engine {
             Checked { drift, leashes: Vec::new(), staged: Vec::new(), electable: Vec::new(), has_work: false };
         for (host, running) in running.into_iter().enumerate() {
             let (name, findings) = (&self.runs[host].name, &self.findings[host]);
-            let mut leash = Leash { skipped: findings.uncertain.keys().cloned().collect(), ..Leash::default() };
+            let skipped = findings.uncertain.keys().chain(run_once.iter().copied()).cloned().collect();
+            let mut leash = Leash { skipped, ..Leash::default() };
             for (place, name, value) in &findings.variables {
                 leash.variables.entry(place.clone()).or_default().push((name.clone(), value.clone()));
             }
@@ -113,7 +119,7 @@ impl Engine {
                     if is_clean { HostState::Clean } else { HostState::Drifted }
                 }
             };
-            checked.drift.hosts.push(HostDrift { name: name.clone(), state });
+            checked.drift.hosts.extend((!is_guest(name)).then(|| HostDrift { name: name.clone(), state }));
             checked.leashes.push(leash);
             checked.staged.push(findings.staged.clone());
         }
@@ -170,16 +176,20 @@ impl Engine {
 
     fn decide(&self, host: usize, running: &Running, limits: &Limits) -> Decision {
         let findings = &self.findings[host];
-        // An `assert` that could not be judged was put there to stop what follows it.
+        // A condition that could not be judged was put there to stop what follows it.
         let conditions = findings.uncertain.iter().filter_map(|(place, task)| {
             let step = Traced { name: name_of(task), act: Some(Act::Prerequisite), ..Traced::default() };
-            matches!(task.module.name, "assert" | "fail").then_some((place.clone(), step))
+            matches!(task.module.name, "assert" | "fail" | "meta").then_some((place, step))
         });
-        let conditions: Vec<_> = conditions.collect();
-        let is_sure = |step: &Traced| !matches!(step.act, Some(Act::Unit(..) | Act::Restart { .. }));
-        let steps = findings.trace.steps.iter().map(|((place, _), step)| (place.clone(), step));
-        let steps = steps.filter(|(place, step)| is_sure(step) || !findings.uncertain.contains_key(place));
-        let mut steps: Vec<_> = steps.chain(conditions.iter().map(|(place, step)| (place.clone(), step))).collect();
+        let traced = findings.trace.steps.iter().map(|((place, _), step)| match step.act {
+            // Only an apply can tell whether it is due.
+            Some(Act::Unit(..) | Act::Restart { .. }) if findings.uncertain.contains_key(place) => {
+                (place, Traced { act: Some(Act::Command), ..step.clone() })
+            }
+            _ => (place, step.clone()),
+        });
+        let traced: Vec<_> = traced.chain(conditions).collect();
+        let mut steps: Vec<_> = traced.iter().map(|(place, step)| ((*place).clone(), step)).collect();
         steps.sort_by(|(one, _), (other, _)| one.cmp(other));
 
         let drifted = findings.staged.changes().filter(|(_, edit)| edit.after != State::Unknown);
@@ -187,16 +197,18 @@ impl Engine {
         let written: BTreeSet<&Target> = findings.staged.writes().map(|(target, _)| target).collect();
         let refusal = |target: &Target| match target {
             Target::Topics(request) => self.topics_stay(&request.cluster).or(limits.unchecked.clone()),
+            _ if running.unprovable.contains(target) => {
+                Some(Why::Step.because("Kafka is stopped, so nothing would prove that it starts with this"))
+            }
             _ if written.contains(target) => limits.rolled_back.get(target).cloned(),
             _ if limits.cluster_changes.contains(&*target_name(target)) => limits.unchecked.clone(),
             _ => Some(Why::Playbook.because("it reaches every broker, which --limit rules out")),
         };
         let refused = drifted.iter().filter_map(|target| Some(((*target).clone(), refusal(target)?)));
-        let unknown = || Why::Step.because("Kafka starts from a file that only `kmend apply` can check");
         let fight = || Why::Reverted.because("restarts have not made it last; find the cause, then run `kmend apply`");
         let fought_over = running.precedent.reverted.iter().filter(|(_, reverts)| reverts.with_restart >= FIGHT);
         let is_futile = running.precedent.bare_restarts >= FIGHT && running.alters_start.is_empty();
-        let no_restart = running.is_start_unknown.then(unknown).or(is_futile.then(fight));
+        let no_restart = running.no_restart.clone().or(is_futile.then(fight));
         Case {
             steps,
             refused: refused.collect(),
@@ -208,67 +220,4 @@ impl Engine {
         }
         .decide()
     }
-
-    fn differences(&self, host: usize, running: &Running, decision: &Decision) -> Vec<Difference> {
-        let (name, findings) = (Some(&*self.runs[host].name), &self.findings[host]);
-        let written: BTreeSet<&Target> = findings.staged.writes().map(|(target, _)| target).collect();
-        let mut found = self.topic_differences(host, decision);
-        // A reload that follows from an edit is no drift of its own.
-        let has_files = written.iter().any(|target| target.path().is_some());
-        for (target, edit) in findings.staged.changes().filter(|(it, _)| **it != Target::SystemdReload || !has_files) {
-            let change = change_of(target, edit);
-            let Some(kind) = DriftKind::of(change.kind).filter(|kind| *kind != DriftKind::Topic) else { continue };
-            let is_own = written.contains(target) || matches!(target, Target::Dynamic(it) if it.broker.is_some());
-            let difference = Difference::new(name.filter(|_| is_own), kind, change.target, change.diff);
-            let times_corrected = running.precedent.reverted.get(target).map_or(0, |reverts| reverts.corrections);
-            found.push(Difference { left: decision.withheld.get(target).cloned(), times_corrected, ..difference });
-        }
-        for (_, step) in findings.trace.steps.iter().filter(|((place, _), _)| !findings.uncertain.contains_key(place)) {
-            let (unit, state, left) = match &step.act {
-                Some(Act::Unit(Verb::Start, unit)) => (unit, "is not running\n", &decision.no_start),
-                Some(Act::Unit(Verb::Stop, unit)) => (unit, "should be stopped\n", &decision.no_restart),
-                _ => continue,
-            };
-            found.push(Difference { left: left.clone(), ..Difference::new(name, DriftKind::Unit, unit, state) });
-        }
-        for node in &findings.unfinished {
-            let detail = "an earlier run began its restart and did not prove it\n";
-            found.push(Difference::new(name, DriftKind::Restart, &node.unit, detail));
-        }
-        let stopped = findings.actions.iter().filter(|change| {
-            change.diff == "will stop\n" && running.nodes.iter().any(|node| node.unit == change.target)
-        });
-        for change in stopped {
-            let why = Why::Step.because("only `kmend apply` stops Kafka");
-            let difference = Difference::new(name, DriftKind::Unit, &change.target, "should be stopped\n");
-            found.push(Difference { left: Some(why), ..difference });
-        }
-        found.extend(running.differences.iter().cloned().map(|it| match it.kind {
-            DriftKind::Restart => Difference { left: self.why_pending(host, decision), ..it },
-            _ => it,
-        }));
-        found
-    }
-
-    /// Nothing, if putting the files back is all that it takes.
-    fn why_pending(&self, host: usize, decision: &Decision) -> Option<Left> {
-        let findings = &self.findings[host];
-        let is_owed = |step: &Traced| step.act == Some(Act::Restart { is_owed: true });
-        let is_undone = findings.staged.writes().any(|(target, _)| target.path().is_some())
-            && decision.withheld.keys().all(|target| target.path().is_none())
-            && findings.pending.is_empty()
-            && !findings.trace.steps.values().any(is_owed);
-        decision.kafka_stays.clone().filter(|_| !is_undone)
-    }
-
-    fn not_checked(&self, host: usize) -> Vec<String> {
-        let findings = &self.findings[host];
-        let tasks = findings.uncertain.values().map(|task| &**task);
-        let tasks = tasks.filter(|task| !modules::only_looks(task.module) || task.module.name == "assert");
-        tasks.map(name_of).chain(unknown_targets(&findings.staged).map(target_name)).collect()
-    }
-}
-
-fn unknown_targets(staged: &Staged) -> impl Iterator<Item = &Target> {
-    staged.iter().filter(|(_, edit)| edit.after == State::Unknown).map(|(target, _)| target)
 }

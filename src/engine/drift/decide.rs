@@ -29,7 +29,7 @@ pub struct Case<'a> {
 #[derive(Debug, Default)]
 pub struct Decision {
     pub withheld: BTreeMap<Target, Left>,
-    pub actions: BTreeSet<Place>,
+    pub actions: BTreeSet<(Place, String)>,
     /// Why units are not started.
     pub no_start: Option<Left>,
     pub no_restart: Option<Left>,
@@ -122,7 +122,7 @@ impl Case<'_> {
                 Act::Unit(Verb::Reload, _) => is_called_for,
                 Act::Look | Act::Command | Act::Prerequisite => false,
             };
-            decision.actions.extend(may.then(|| (*place).clone()));
+            decision.actions.extend(may.then(|| ((*place).clone(), act.deed())));
         }
         decision
     }
@@ -193,7 +193,7 @@ mod tests {
         adjust(&mut case);
         let decision = case.decide();
         let withheld = decision.withheld.iter().map(|(it, why)| (crate::engine::diff::target_name(it), why.kind));
-        (withheld.collect(), decision.actions.iter().map(|(_, at)| at[0]).collect())
+        (withheld.collect(), decision.actions.iter().map(|((_, at), _)| at[0]).collect())
     }
 
     #[test]
@@ -234,6 +234,14 @@ mod tests {
             assert_eq!(decide(&[edit("vm.swappiness"), task(act.clone())], |_| {}), (vec![], vec![]));
             assert_eq!(decide(&[edit("/k/jaas.conf"), task(act)], |_| {}), (vec![], vec![1]));
         }
+    }
+
+    #[test]
+    fn a_start_in_a_loop_lets_no_stop_through() {
+        let steps = [Verb::Start, Verb::Stop].map(|verb| task(Act::Unit(verb, "a.service".into())));
+        let mut case = Case { steps: steps.iter().map(|step| (Place::default(), step)).collect(), ..Case::default() };
+        closed(&mut case);
+        assert!(case.decide().actions.into_iter().map(|(_, deed)| deed).eq(["start a.service"]));
     }
 
     #[test]

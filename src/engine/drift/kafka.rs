@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::precedent::Precedent;
+use super::trace::Act;
 use crate::engine::host_run::Findings;
 use crate::engine::review::concealed;
 use crate::formats::secrets;
@@ -12,7 +13,8 @@ use crate::host::{
     Fleet, Halt, Identity, Kind, Node, Staged, State, Target, View, Viewed, Want, all, attempt, is_dynamic, same_value,
 };
 use crate::kafka::Source;
-use crate::model::{Difference, DriftKind, Why, count};
+use crate::model::{Difference, DriftKind, Left, Why, count};
+use crate::modules::Verb;
 use crate::roll::misplaced;
 
 #[derive(Default)]
@@ -25,8 +27,10 @@ pub struct Running {
     pub not_checked: Vec<String>,
     pub alters_start: BTreeSet<Target>,
     pub harmless: BTreeSet<Target>,
-    /// A task that is not checked writes a file that Kafka starts from.
-    pub is_start_unknown: bool,
+    /// Edits to what a stopped node will start from, which nothing would prove.
+    pub unprovable: BTreeSet<Target>,
+    /// Why drift may not restart Kafka here at any hour.
+    pub no_restart: Option<Left>,
     pub precedent: Precedent,
 }
 
@@ -87,11 +91,14 @@ impl Examiner<'_> {
         }
         let (up, down): (Vec<Node>, Vec<Node>) = running.nodes.iter().cloned().partition(|it| it.process.is_some());
         running.not_checked.extend(down.iter().map(|node| format!("{}, which is not running", node.unit)));
-        all(running.nodes.clone().iter().map(|node| self.leaders(node, &mut running)))?;
-        all(up.iter().map(|node| {
-            let parts = [self.pending(node, &mut running), self.overrides(node, &mut running)];
-            all(parts.into_iter().chain([self.sort_edits(node, &mut running)]))
-        }))?;
+        let mut parts = Vec::new();
+        for node in up.iter().chain(&down) {
+            parts.extend([self.leaders(node, &mut running), self.sort_edits(node, &mut running)]);
+        }
+        for node in &up {
+            parts.extend([self.pending(node, &mut running), self.overrides(node, &mut running)]);
+        }
+        all(parts)?;
         if self.findings.staged.changes().next().is_some() || !running.differences.is_empty() {
             let journal = self.look(&Staged::default(), |view| view.journal())?;
             running.precedent = Precedent::of(&journal, &self.findings.staged, Timestamp::now());
@@ -100,7 +107,11 @@ impl Examiner<'_> {
     }
 
     fn pending(&mut self, node: &Node, running: &mut Running) -> Viewed<()> {
-        let owed = self.look(&Staged::default(), |view| view.owed_restart(node))?;
+        let (owed, ledger) = self.look(&Staged::default(), |view| Ok((view.owed_restart(node)?, view.ledger()?)))?;
+        if ledger.open_mark(node).is_some_and(|mark| mark.whole_roll) {
+            // A restart by drift would settle the mark, and skip that roll's --exec or --reboot.
+            running.no_restart = Some(Why::Step.because("a `kmend roll --all` is unfinished; run it again"));
+        }
         let is_hidden = self.findings.staged.has_hidden();
         let lines: String = owed.iter().map(|it| if is_hidden { concealed(it) } else { it.clone() } + "\n").collect();
         if !lines.is_empty() {
@@ -135,9 +146,12 @@ impl Examiner<'_> {
             let (next, cluster, path) = (view.next_start(node), view.cluster(node), view.resolve(&node.config_path));
             Ok((next?.properties, cluster?, path?))
         });
-        running.is_start_unknown |= matches!(seen, Err(Halt::Unknown));
         let (file, cluster, path) = match seen {
-            Err(Halt::Unknown) => return Ok(()),
+            Err(Halt::Unknown) => {
+                running.no_restart =
+                    Some(Why::Step.because("Kafka starts from a file that only `kmend apply` can check"));
+                return Ok(());
+            }
             seen => seen?,
         };
         let Findings { trace, notes, .. } = self.findings;
@@ -175,7 +189,13 @@ impl Examiner<'_> {
         });
         all(groups.filter(|files| !files.is_empty()).collect::<BTreeSet<_>>().into_iter().map(|files| {
             let edits = self.edits(files.iter().chain(&folders).copied());
-            if self.alters(node, &edits)? {
+            if node.process.is_none() {
+                let start = Some(Act::Unit(Verb::Start, node.unit.clone()));
+                let is_started = findings.trace.steps.values().any(|step| step.act == start);
+                // Files from which it cannot even be told what would start can only get better.
+                let is_edited = attempt(self.look(&edits, |view| view.next_start(node)))?.is_ok_and(|it| it.is_edited);
+                running.unprovable.extend(files.into_iter().filter(|_| is_edited && !is_started).cloned());
+            } else if self.alters(node, &edits)? {
                 running.alters_start.extend(files.into_iter().cloned());
             } else if files.contains(&&config) {
                 running.harmless.insert(config.clone());

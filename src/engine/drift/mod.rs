@@ -2,6 +2,7 @@
 
 mod check;
 mod decide;
+mod differences;
 mod kafka;
 mod precedent;
 mod topics;

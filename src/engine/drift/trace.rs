@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::host_run::Place;
 use crate::engine::judge::never_holds;
+use crate::engine::notices::Cause;
 use crate::engine::step::{Call, Stepper};
 use crate::host::{Effects, Memo, State, Target};
 use crate::modules::{self, Action, Args, Outcome, Verb};
@@ -27,8 +28,8 @@ pub struct Leash {
     /// What the check learned, which stands in for the tasks that do not run.
     pub variables: BTreeMap<Place, Vec<(String, Var)>>,
     pub withheld: BTreeSet<Target>,
-    /// The tasks that may start, stop or restart something.
-    pub actions: BTreeSet<Place>,
+    /// What tasks may start, stop or restart. The items of a loop share a place.
+    pub actions: BTreeSet<(Place, String)>,
 }
 
 /// The tasks that had something to do, by their place and their loop's item.
@@ -66,6 +67,13 @@ pub enum Act {
     },
 }
 
+impl Act {
+    /// The same in a check and in its correction.
+    pub fn deed(&self) -> String {
+        if let Self::Unit(verb, unit) = self { format!("{} {unit}", verb.word()) } else { String::new() }
+    }
+}
+
 pub fn name_of(task: &Task) -> String {
     format!("`{}` ({})", task.name, task.location)
 }
@@ -87,7 +95,8 @@ impl<'a> Stepper<'a> {
         let (Some(leash), place) = (self.leash(), self.place()) else { return false };
         let leaves_play = match self.run.thread.cursor.step() {
             Some(Step::GatherFacts) if !leash.is_unread => return false,
-            _ if leash.is_left_alone => !self.run.is_delegate(),
+            _ if self.run.is_delegate() => return false,
+            _ if leash.is_left_alone => true,
             _ if leash.skipped.contains(&place) || self.is_standing_in() => false,
             _ => return false,
         };
@@ -123,18 +132,40 @@ impl<'a> Stepper<'a> {
         }
         if let Some(leash) = self.leash() {
             effects.edits.retain(|target| !leash.withheld.contains(target));
-            if act.is_some() && !leash.actions.contains(&self.place()) {
+            if act.is_some_and(|act| !leash.actions.contains(&(self.place(), act.deed()))) {
                 (outcome.action, outcome.changed) = (None, false);
             }
         }
         false
     }
 
+    /// Whether drift takes a delegated task for an opaque step: it cannot weigh one host's edit against another's.
+    pub fn keeps_at_home(&mut self, call: &Call) -> bool {
+        let Some(pass) = self.context.site.drift.as_ref().filter(|_| !modules::only_looks(call.task.module)) else {
+            return false;
+        };
+        if matches!(pass, Pass::Check) && !self.is_lookahead {
+            let is_look = matches!(call.task.module.name, "wait_for" | "pause") || never_holds(&call.task.changed_when);
+            self.run.after_opaque |= !is_look;
+            self.trace(
+                call,
+                &Outcome::default(),
+                &Effects::default(),
+                Some(if is_look { Act::Look } else { Act::Command }),
+            );
+        }
+        self.note_uncertain();
+        true
+    }
+
     fn act_of(&self, call: &Call, outcome: &Outcome, action: &Action) -> Act {
         let task = &call.task;
         let is_asked_for = matches!(task.module.name, "command" | "shell" | "raw" | "uri" | "tempfile")
             && !["creates", "removes"].iter().any(|check| task.args.contains_key(*check));
+        let state = || Args { task, scope: &call.scope }.text("state").ok().flatten();
         match action {
+            // Someone has stopped it, and to restart it is not to declare that it runs.
+            Action::Unit(Verb::Start, _) if state().is_none_or(|state| state != "started") => Act::Command,
             Action::Unit(verb, unit) => Act::Unit(*verb, unit.clone()),
             Action::Restart(all) => Act::Restart { is_owed: all.iter().any(|restart| !restart.owed.is_empty()) },
             Action::Wait(_) => Act::Look,
@@ -163,6 +194,8 @@ impl<'a> Stepper<'a> {
             let scope = names.into_iter().fold(call.scope.clone(), |scope, name| scope.with(name, unchanged.clone()));
             !matches!(scope.test(&task.when), Ok(true))
         };
+        // An include's `when` stands for all that it includes.
+        let follows_a_change = follows_a_change || handler.is_none() && matches!(self.prompt_of(call), Cause::File(_));
         let step = Traced {
             name: name_of(task),
             targets,
