@@ -32,9 +32,8 @@ impl Engine {
         }
         let mut applied = std::mem::take(&mut self.site.roller.applied);
         // Bad input is reported as such only while no host has changed.
-        for error in
-            applied.errors.iter_mut().filter(|error| error.failure == Failure::Input && !applied.changed.is_empty())
-        {
+        let has_changed = !applied.changed.is_empty() || applied.topics > 0;
+        for error in applied.errors.iter_mut().filter(|error| error.failure == Failure::Input && has_changed) {
             error.failure = Failure::Task;
         }
         applied

@@ -124,12 +124,13 @@ impl Copier<'_> {
         Ok(batch.iter().filter(|it| !expected(it, replicas.get(&(&*it.topic, it.index)).copied())).cloned().collect())
     }
 
-    /// A move that starts from stale replicas would undo someone else's work.
+    /// A move from stale replicas would undo someone else's work, and one to a broker that has died would not end.
     async fn is_as_placed(&self, batch: &[Move]) -> Result<bool> {
         self.roller.interrupt.check()?;
         let hosts: Vec<String> = self.snapshot.brokers.iter().map(|id| self.cluster.name_of(*id)).collect();
         self.roller.obey_holds(self.cluster, hosts.iter().map(String::as_str)).await?;
-        Ok(self.in_flight().await?.is_empty()
+        Ok(batch.iter().flat_map(Move::added).all(|id| self.snapshot.answering.contains(&id))
+            && self.in_flight().await?.is_empty()
             && self.straying(batch, |it, now| now == Some(&it.from)).await?.is_empty())
     }
 

@@ -107,6 +107,7 @@ fn a_one_replica_topic_is_cured_under_load_across_a_kill_and_then_the_roll_goes_
     declarations_meet_the_guards(&lab);
     tasks_run_in_order_and_are_held_to_the_preview(&lab);
     drift_corrects_settings_and_copies_nothing(&lab);
+    the_cure_comes_before_the_roll_wherever_its_task_stands(&lab);
 }
 
 fn declarations_meet_the_guards(lab: &Lab) {
@@ -163,9 +164,21 @@ fn drift_corrects_settings_and_copies_nothing(lab: &Lab) {
     drift("--fix", setting).succeeded();
     assert_eq!(own(lab, "plain", "segment.ms").as_deref(), Some("3600000"));
 
-    lab.witness().create_topic("small", 1, 1, &[]);
+    lab.witness().create_topic("small", 3, 1, &[]);
     says(drift("--fix", "{name: small, replication_factor: 3}").exited(3), "only `kmend apply`");
     assert_eq!(partitions(lab, "small")[0].replicas.len(), 1);
+}
+
+fn the_cure_comes_before_the_roll_wherever_its_task_stands(lab: &Lab) {
+    let before = partitions(lab, "small");
+    let tasks = "[kafka_roll: {all: true}, kafka_topic: {name: small, replication_factor: 2}]";
+    lab.write("late.yml", format!("[{{hosts: broker1, become: true, tasks: {tasks}}}]"));
+    // Two replicas are still too few for the cluster's min ISR.
+    says(kmend(lab, "apply late.yml").exited(5), "small has 2 replicas and a min ISR of 2");
+    lab.write("late.yml", format!("[{{hosts: broker1, become: true, tasks: {}}}]", tasks.replace('2', "3")));
+    kmend(lab, "apply late.yml").succeeded();
+    assert_raised(lab, &before, 3);
+    assert_eq!(restarts(lab), [2, 1, 1]);
 }
 
 #[test]
@@ -173,12 +186,16 @@ fn under_zookeeper_replicas_reach_other_racks_and_someone_elses_reassignment_is_
     let lab = Lab::kafka(4).quick().zookeeper().racks(2).start();
     lab.witness().create_topic("single", 8, 1, &[&format!("{FOLLOWER_REPLICAS}=99:1")]);
     lab.witness().create_topic("theirs", 1, 1, &[]);
+    lab.witness().create_topic("wide", 260, 1, &[]);
     fill(&lab, "theirs");
     let (before, producer) = (partitions(&lab, "single"), lab.producer("single"));
     let home = partitions(&lab, "theirs")[0].replicas[0];
-    let moved = serde_json::json!({"partitions": [{"topic": "theirs", "partition": 0, "replicas": [home % 4 + 1]}]});
-    lab.sh("broker1", &format!("echo '{moved}' >/tmp/move"));
-    tool(&lab, "broker1", "reassign-partitions", "--execute --throttle 2000 --reassignment-json-file /tmp/move");
+    let move_theirs = |to: i32, flags: &str| {
+        let moved = serde_json::json!({"partitions": [{"topic": "theirs", "partition": 0, "replicas": [to]}]});
+        lab.sh("broker1", &format!("echo '{moved}' >/tmp/move"));
+        tool(&lab, "broker1", "reassign-partitions", &format!("--execute {flags} --reassignment-json-file /tmp/move"));
+    };
+    move_theirs(home % 4 + 1, "--throttle 2000");
     let their_rates = rates(&lab);
 
     let declared = topics(
@@ -193,8 +210,18 @@ fn under_zookeeper_replicas_reach_other_racks_and_someone_elses_reassignment_is_
     assert_eq!((partitions(&lab, "single"), rates(&lab)), (before.clone(), their_rates));
     tool(&lab, "broker1", "reassign-partitions", "--cancel --reassignment-json-file /tmp/move");
 
-    kmend(&lab, &apply).succeeded();
+    // An admin who cancels kmend's own reassignment has the last word.
+    let mut running =
+        Running::start(&lab, &format!("apply {} {CRAWL}", topics("{name: theirs, replication_factor: 2}")));
+    running.until("copying 1 partition");
+    // The tool's --cancel passes over a reassignment that only adds replicas.
+    move_theirs(home, "--additional");
+    says(running.finish().exited(1), "someone cancelled the reassignment of theirs-0");
+    assert_eq!((rates(&lab), own(&lab, "theirs", FOLLOWER_REPLICAS)), (vec![], None));
+
+    says(kmend(&lab, &apply).succeeded(), "copying 19 partitions of wide");
     assert_raised(&lab, &before, 2);
+    assert!(partitions(&lab, "wide").iter().all(|partition| partition.replicas.len() == 2));
     let after = partitions(&lab, "single");
     let racks = |partition: &Partition| BTreeSet::from_iter(partition.replicas.iter().map(|id| id % 2)).len();
     assert!(after.len() == 9 && after.iter().all(|partition| racks(partition) == 2), "{after:?}");
