@@ -7,6 +7,7 @@ mod doc;
 mod drift;
 mod drift_units;
 mod elect;
+mod history;
 mod hold;
 mod init;
 mod plan;
@@ -15,6 +16,7 @@ mod setup;
 mod size;
 mod status;
 mod terminal;
+mod undo;
 mod watch;
 
 use std::process::ExitCode;
@@ -57,6 +59,10 @@ enum Command {
     Drift(drift::Arguments),
     /// Check hosts, cluster, topics and clients, and say how to fix each finding; changes nothing
     Audit(audit::Arguments),
+    /// List past runs, from the journals on the hosts
+    History(history::Arguments),
+    /// Put back what a run changed, through the same preview, guards and roll
+    Undo(undo::Arguments),
     /// Keep every kmend run, from any laptop, off a host or the cluster
     Hold(hold::Arguments),
     /// Lift a hold
@@ -82,6 +88,8 @@ pub fn main() -> ExitCode {
             Command::Status(arguments) => status::run(arguments).await,
             Command::Drift(arguments) => Box::pin(drift::run(arguments)).await,
             Command::Audit(arguments) => audit::run(arguments).await,
+            Command::History(arguments) => history::run(arguments).await,
+            Command::Undo(arguments) => undo::run(arguments).await,
             Command::Hold(arguments) => hold::hold(arguments).await,
             Command::Release(arguments) => hold::release(arguments).await,
             Command::Size(arguments) => size::run(arguments).await,

@@ -18,9 +18,7 @@ pub fn target_name(target: &Target) -> String {
         Target::Path(name) | Target::Kernel(name) | Target::Enabled(name) | Target::Memo(_, name) => name.clone(),
         Target::SystemdReload => "systemd".to_owned(),
         Target::Topics(_) => "the topics".to_owned(),
-        Target::Dynamic(it) => {
-            it.broker.map_or(format!("the cluster's {}", it.key), |id| format!("broker {id}'s {}", it.key))
-        }
+        Target::Dynamic(it) => it.name(),
     }
 }
 

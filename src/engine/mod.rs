@@ -12,6 +12,7 @@ mod driver;
 mod evidence;
 mod flow;
 mod hardware;
+mod history;
 mod host_run;
 mod init;
 mod items;

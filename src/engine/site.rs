@@ -52,6 +52,7 @@ pub struct Site {
     /// What `kmend_hosts` selects, before `--limit`.
     pub(super) kafka_hosts: Vec<String>,
     pub(super) drift: Option<super::drift::Pass>,
+    pub(super) all_hosts: Vec<String>,
     limit: Option<HashSet<String>>,
 }
 
@@ -96,7 +97,8 @@ impl Site {
         let limit = options.limit.as_ref().map(|limit| inventory.select(limit)).transpose()?.map(HashSet::from_iter);
 
         let groups: Vec<&str> = KAFKA_GROUPS.into_iter().filter(|group| inventory.has_group(group)).collect();
-        let any_host = inventory.select("all")?.into_iter().next();
+        let all_hosts = inventory.select("all")?;
+        let any_host = all_hosts.first().cloned();
         let declared = variable(
             &variables.scope(ScopeRequest { host: any_host.as_deref(), ..Default::default() }),
             &["kmend_hosts"],
@@ -148,6 +150,7 @@ impl Site {
             play_hosts,
             kafka_hosts,
             drift: None,
+            all_hosts,
             limit,
         };
         site.stamp_run(None);

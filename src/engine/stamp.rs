@@ -10,7 +10,7 @@ use crate::playbook::Playbook;
 
 pub(super) fn stamp(options: &Options, playbook: Option<&Playbook>) -> RunStamp {
     let at = jiff::Timestamp::now();
-    let user = std::env::var("USER").or(std::env::var("LOGNAME")).unwrap_or("someone".to_owned());
+    let user = whoami::username().unwrap_or("someone".to_owned());
     // The variables of a built-in playbook are kept with the inventory.
     let source = options.playbook.as_deref().or(options.inventory.first().map(Path::new));
     let may_write = playbook.is_some() && options.command != "plan";

@@ -259,6 +259,18 @@ impl View<'_> {
         self.edits(&Target::Path(resolved.to_owned())).next().is_some() || self.is_cut_off(resolved)
     }
 
+    /// What a staged edit of this very path leaves there.
+    pub fn staged_kind(&self, resolved: &str) -> Option<&Kind> {
+        Some(&self.edits(&Target::Path(resolved.to_owned())).next()?.after.entry()?.kind)
+    }
+
+    /// Removes a folder that the staged edits leave empty. If it is not empty by then, it stays.
+    pub fn remove_empty_folder(&mut self, resolved: &str) -> Viewed<()> {
+        let before = State::Entry(self.entry(resolved)?);
+        self.stage(Target::Path(resolved.to_owned()), before, State::Entry(Entry::default()), false);
+        Ok(())
+    }
+
     /// The paths below a resolved folder at which staged edits have left something.
     pub fn staged_below(&self, folder: &str) -> Vec<String> {
         let paths = self.staged.iter().filter_map(|(target, edit)| match (target, edit.after.entry()) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::journal_format::{Edited, PastEdit, PastState, Record, RunStamp, VERSION};
-use super::journal_writer::FUNCTIONS;
+use super::journal_writer::{FEWEST_RUNS, FUNCTIONS};
 use super::record::records;
 use super::view::{View, Viewed};
 use crate::model::{Error, Result};
@@ -100,6 +100,11 @@ impl Journal {
     /// The runs that undid this one, or began to.
     pub fn undos_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a PastRun> {
         self.runs.iter().filter(move |run| run.stamp.undoes.as_deref() == Some(id))
+    }
+
+    /// Whether a run that is not here may have been once. Ids sort by time.
+    pub fn may_have_pruned(&self, id: &str) -> bool {
+        self.runs.len() >= FEWEST_RUNS && self.runs.iter().all(|run| *run.stamp.id > *id)
     }
 
     fn parse(output: &[u8]) -> Result<Self> {

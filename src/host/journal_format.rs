@@ -85,6 +85,13 @@ pub enum Edited {
 }
 
 impl Edited {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Path(name) | Self::Kernel(name) | Self::Unit(name) => name.clone(),
+            Self::Dynamic(key) => key.name(),
+        }
+    }
+
     pub fn target(&self) -> Target {
         match self.clone() {
             Self::Path(path) => Target::Path(path),

@@ -10,7 +10,7 @@ pub(super) const FUNCTIONS: &str = include_str!("journal.sh");
 pub(super) const OWN_MARKS: &str = "\"$(k_marked)\"";
 
 /// A host keeps this many runs whatever their age.
-const FEWEST_RUNS: usize = 50;
+pub(super) const FEWEST_RUNS: usize = 50;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(90 * 24);
 const MOST_RUNS: usize = 500;
 

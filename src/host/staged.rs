@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::entry::{Entry, Kind, is_within};
 use super::remote::Identity;
 use super::topics::TopicRequest;
+use crate::kafka::Source;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Target {
@@ -39,6 +40,16 @@ pub struct DynamicKey {
     /// `None` is the default for all brokers.
     pub broker: Option<i32>,
     pub key: String,
+}
+
+impl DynamicKey {
+    pub fn name(&self) -> String {
+        self.broker.map_or(format!("the cluster's {}", self.key), |id| format!("broker {id}'s {}", self.key))
+    }
+
+    pub fn source(&self) -> Source {
+        if self.broker.is_some() { Source::DynamicBroker } else { Source::DynamicCluster }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -112,7 +112,7 @@ impl<'a> View<'a> {
     }
 
     /// The edits of a target, latest first.
-    pub(super) fn edits(&self, target: &Target) -> impl Iterator<Item = &Edit> {
+    pub(super) fn edits(&self, target: &Target) -> impl Iterator<Item = &Edit> + use<'_> {
         let edits = [self.effects.edits.get(target), self.staged.get(target)];
         edits.into_iter().flatten().filter(|_| !self.ignores_edits)
     }
@@ -240,7 +240,8 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn set_dynamic(&mut self, key: DynamicKey, observed: Option<String>, value: &str) -> Viewed<()> {
-        self.set_value(Target::Dynamic(key), observed, Some(value))
+    /// `None` deletes the value.
+    pub fn set_dynamic(&mut self, key: DynamicKey, observed: Option<String>, value: Option<&str>) -> Viewed<()> {
+        self.set_value(Target::Dynamic(key), observed, value)
     }
 }

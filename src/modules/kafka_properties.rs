@@ -186,7 +186,7 @@ fn meet_dynamic(view: &mut View, node: &Node, key: &str, config: &Config, value:
                 broker: is_per_broker.then_some(node.id),
                 key: key.into(),
             };
-            return view.set_dynamic(key, Some(now.to_owned()), value);
+            return view.set_dynamic(key, Some(now.to_owned()), Some(value));
         }
         Some(now) => {
             view.note(format!(

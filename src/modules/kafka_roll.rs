@@ -21,9 +21,13 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let mut restarts = all(running.into_iter().map(|node| restart_of(view, node)))?;
     asked?;
     restarts.retain(|restart| every || !restart.owed.is_empty() || !restart.is_certain);
+    Ok(restarting(restarts))
+}
+
+pub fn restarting(mut restarts: Vec<Restart>) -> Outcome {
     // A controller beside a broker may be the active one, which goes last.
     restarts.sort_by_key(|restart| !restart.node.is_broker());
-    Ok(if restarts.is_empty() { Outcome::default() } else { Outcome::acting(Action::Restart(restarts)) })
+    if restarts.is_empty() { Outcome::default() } else { Outcome::acting(Action::Restart(restarts)) }
 }
 
 pub fn restart_of(view: &mut View, node: Node) -> Viewed<Restart> {

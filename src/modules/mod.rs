@@ -48,6 +48,7 @@ mod systemd;
 mod tempfile;
 mod template;
 mod unarchive;
+mod undo;
 mod uri;
 mod user;
 mod wait_for;
@@ -89,6 +90,7 @@ static MODULES: &[&Module] = &[
     &kafka_roll::MODULE,
     &kafka_sysctl::MODULE,
     &kafka_topic::MODULE,
+    &undo::MODULE,
     &lineinfile::MODULE,
     &package::MODULE,
     &package_facts::MODULE,

@@ -2,6 +2,7 @@
 
 mod audit;
 mod drift;
+mod history;
 mod init;
 pub mod markup;
 mod metrics;

@@ -22,6 +22,21 @@ pub fn summary(applied: &Applied) -> String {
     }
 }
 
+/// One line for each row, with the cells of a column beneath each other.
+pub(super) fn columns(rows: &[Vec<String>]) -> Vec<String> {
+    let width =
+        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| console::measure_text_width(it)).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| console::pad_str(cell, width + 2, console::Alignment::Left, None));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
 pub fn status_table(status: &Status) -> String {
     let has_several = status.nodes.iter().any(|node| node.cluster != status.nodes[0].cluster);
     let mut rows =
@@ -45,14 +60,10 @@ pub fn status_table(status: &Status) -> String {
         ]
         .map(|cell| plain(&cell))
     }));
-    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| row[usize::from(!has_several)..].to_vec()).collect();
     let mut out = String::new();
-    for (index, row) in rows.iter().enumerate().filter(|_| !status.nodes.is_empty()) {
-        let cells = row.iter().zip(&widths).skip(usize::from(!has_several));
-        let line: String =
-            cells.map(|(cell, width)| console::pad_str(cell, width + 2, console::Alignment::Left, None)).collect();
-        let line = style(line.trim_end());
+    for (index, line) in columns(&rows).iter().enumerate().filter(|_| !status.nodes.is_empty()) {
+        let line = style(line);
         let is_unwell = index > 0 && status.nodes[index - 1].health != "ok";
         out += &format!(
             "{}\n",

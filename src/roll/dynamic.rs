@@ -9,7 +9,7 @@ use crate::host::{
     Cluster, ClusterState, DynamicKey, Edit, Edited, MIN_ISR, PastEdit, PropertyChange, Record, State, same_value,
     value_from,
 };
-use crate::kafka::{Resource, Source};
+use crate::kafka::Resource;
 use crate::model::{Error, Result};
 
 pub type DynamicChanges = BTreeMap<DynamicKey, Edit>;
@@ -60,12 +60,11 @@ pub async fn validate(cluster: &Cluster, state: &ClusterState, key: &DynamicKey,
 
 /// Whether every broker concerned reports `value` at the key's level.
 fn all_report(state: &ClusterState, key: &DynamicKey, value: Option<&str>) -> bool {
-    let source = if key.broker.is_some() { Source::DynamicBroker } else { Source::DynamicCluster };
     let mut brokers =
         state.snapshot.answering.iter().filter(|id| key.broker.is_none_or(|only| only == **id)).peekable();
     let reports = |id: &i32| {
         let config = state.configs.get(id)?.get(&key.key)?;
-        Some(match (value_from(config, &key.key, source), value) {
+        Some(match (value_from(config, &key.key, key.source()), value) {
             (Some(now), Some(value)) => same_value(&config.kind, now, value),
             (now, value) => now == value,
         })

@@ -11,6 +11,7 @@ mod facts;
 mod failures;
 mod gate;
 mod guards;
+mod history;
 mod hosts;
 mod interruptions;
 mod lab_itself;

@@ -26,7 +26,7 @@ pub fn quick_cluster() -> Lab {
 
 fn words(line: &str) -> Vec<String> {
     let mut words = shlex::split(line).unwrap();
-    if matches!(words[0].as_str(), "apply" | "roll" | "elect") {
+    if matches!(words[0].as_str(), "apply" | "undo" | "roll" | "elect") {
         words.splice(1..1, ["--yes", "-e", "kmend_soak=0"].map(str::to_owned));
     }
     words
