@@ -3,7 +3,7 @@ LAB_THREADS ?= 2
 SHELL_SCRIPTS = $(shell grep -rlE '^(.!.*[/ ](ba)?sh$$|. shellcheck shell=)' --exclude='*.rs' --exclude='*.md' \
 	--exclude-dir=target --exclude-dir=.git .; find . -name target -prune -o -name '*.sh' -print)
 
-.PHONY: test lint tools demo bench
+.PHONY: test lint tools demo bench picture
 
 test: lint
 	cargo test --locked --lib --bins
@@ -25,3 +25,8 @@ demo:
 bench:
 	cargo build --locked --release
 	tests/bench/run "$${CARGO_TARGET_DIR:-target}/release/kmend"
+
+# The README's picture of a plan.
+picture:
+	cargo test --locked --test e2e review::a_saved_plan
+	cp "$${CARGO_TARGET_DIR:-target}/tmp/plan.svg" docs/plan.svg

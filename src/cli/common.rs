@@ -26,10 +26,10 @@ pub struct Hosts {
     pub inventory: Vec<String>,
     /// Change only the hosts that match this pattern; the gate still looks at the whole cluster
     #[arg(short, long, value_name = "PATTERN")]
-    limit: Option<String>,
+    pub limit: Option<String>,
     /// Variables, as KEY=VALUE, as YAML or JSON, or from @FILE
     #[arg(short, long, value_name = "VARS")]
-    extra_vars: Vec<String>,
+    pub extra_vars: Vec<String>,
     /// Log in as this user
     #[arg(short, long)]
     pub user: Option<String>,
@@ -64,13 +64,13 @@ pub struct Tasks {
     pub playbook: Option<PathBuf>,
     /// Run only the tasks with these tags
     #[arg(short, long, value_delimiter = ',')]
-    tags: Vec<String>,
+    pub tags: Vec<String>,
     /// Skip the tasks with these tags
     #[arg(long, value_delimiter = ',', value_name = "TAGS")]
-    skip_tags: Vec<String>,
+    pub skip_tags: Vec<String>,
     /// Write the changes, and leave the restarts pending
     #[arg(long)]
-    no_restart: bool,
+    pub no_restart: bool,
     /// Waive a guard, as NAME or NAME:TOPIC-GLOB
     #[arg(long, value_name = "GUARD")]
     allow: Vec<String>,

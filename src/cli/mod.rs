@@ -11,6 +11,7 @@ mod history;
 mod hold;
 mod init;
 mod plan;
+mod plan_file;
 mod roll;
 mod setup;
 mod size;

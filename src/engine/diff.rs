@@ -1,9 +1,11 @@
 //! A staged edit as the lines that a plan shows. Secrets are masked here, on both sides and in the context.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::time::Duration;
 
-use similar::{ChangeTag, TextDiff};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{DiffOp, DiffTag, TextDiff};
 
 use crate::formats::{secrets, vaulted};
 use crate::host::{Edit, Entry, Kind, State, Target};
@@ -28,14 +30,17 @@ pub fn change_of(target: &Target, edit: &Edit) -> Change {
         if edit.hidden || vaulted::is_in(after) {
             "changes; hidden\n".to_owned()
         } else {
-            format!("-{key}={before}\n+{key}={after}\n")
+            let line = |sign, value| format!("{sign}{}\n", secrets::mask(&format!("{key}={value}")));
+            line('-', before) + &line('+', after)
         }
     };
     let (kind, diff) = match (target, &edit.before, &edit.after) {
         (_, _, State::Unknown) => (ChangeKind::Unknown, "known after apply\n".to_owned()),
-        (_, State::Entry(before), State::Entry(after)) => (kind_of(before, after), entry_diff(before, after, edit)),
+        (_, State::Entry(before), State::Entry(after)) => {
+            (kind_of(before, after), entry_diff(before, after, target, edit))
+        }
         (Target::Kernel(key), ..) => (ChangeKind::Kernel, setting(key)),
-        (Target::Dynamic(it), ..) => (ChangeKind::DynamicConfig, secrets::mask(&setting(&it.key))),
+        (Target::Dynamic(it), ..) => (ChangeKind::DynamicConfig, setting(&it.key)),
         (Target::Topics(_), ..) => (ChangeKind::Topic, "will change\n".to_owned()),
         (Target::Enabled(_), ..) => (ChangeKind::Unit, format!("-{before}\n+{after}\n")),
         _ => (ChangeKind::Unit, "will reload its unit files\n".to_owned()),
@@ -51,7 +56,12 @@ fn kind_of(before: &Entry, after: &Entry) -> ChangeKind {
     }
 }
 
-fn entry_diff(before: &Entry, after: &Entry, edit: &Edit) -> String {
+/// Whether a plan shows nothing of a file's content.
+pub fn is_hidden(target: &Target, edit: &Edit) -> bool {
+    edit.hidden || target.path().is_some_and(secrets::is_secret_file)
+}
+
+fn entry_diff(before: &Entry, after: &Entry, target: &Target, edit: &Edit) -> String {
     let mut facts = Vec::new();
     match (&before.kind, &after.kind) {
         (Kind::Directory, _) if edit.emptied => {
@@ -88,7 +98,7 @@ fn entry_diff(before: &Entry, after: &Entry, edit: &Edit) -> String {
     let mut lines = String::new();
     // What a removed file held is not worth the risk of showing it.
     if old != new && after.kind == Kind::File {
-        match (edit.hidden, old.contains(&0) || new.contains(&0)) {
+        match (is_hidden(target, edit), old.contains(&0) || new.contains(&0)) {
             (true, _) => facts.push("content changes; hidden".to_owned()),
             (_, true) => facts.push(format!("binary content, {} -> {} bytes", old.len(), new.len())),
             _ => lines = unified(&text_of(old), &text_of(new)),
@@ -98,35 +108,70 @@ fn entry_diff(before: &Entry, after: &Entry, edit: &Edit) -> String {
 }
 
 /// Bytes that are not UTF-8 show as escapes, so that a change to one still shows.
-fn text_of(bytes: &[u8]) -> String {
+pub fn text_of(bytes: &[u8]) -> String {
     bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-/// Compares the real lines and prints the masked ones, so that a changed secret shows as changed.
+/// Two versions of a text. The real lines are compared and the masked ones printed.
+pub struct Comparison<'a> {
+    real: [Vec<&'a str>; 2],
+    /// The old lines and the new, as a diff may show them.
+    pub masked: [Vec<String>; 2],
+    operations: Vec<DiffOp>,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn of(old: &'a str, new: &'a str) -> Self {
+        let real = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let operations = TextDiff::configure().timeout(DIFF_EFFORT).diff_slices(&real[0], &real[1]).ops().to_vec();
+        let [mut old, mut new] = [old, new].map(secrets::mask_lines);
+        vaulted::mask_replaced(&real[0], &real[1], &operations, &mut old);
+        // A line of context is a secret if it is one on either side.
+        let secrecy = |line: &str| (line.matches('*').count(), std::cmp::Reverse(line.len()));
+        let context = operations.iter().filter(|it| it.tag() == DiffTag::Equal);
+        for (was, is) in context.flat_map(|it| it.old_range().zip(it.new_range())) {
+            match secrecy(&old[was]) > secrecy(&new[is]) {
+                true => new[is].clone_from(&old[was]),
+                false => old[was].clone_from(&new[is]),
+            }
+        }
+        Self { real, masked: [old, new], operations }
+    }
+
+    fn secrets(&self, side: usize, lines: Range<usize>) -> impl Iterator<Item = &str> {
+        lines.flat_map(move |line| secrets::hidden_in(self.real[side][line], &self.masked[side][line]))
+    }
+
+    fn replaces_a_secret(&self, operation: &DiffOp) -> bool {
+        let old: Vec<&str> = self.secrets(0, operation.old_range()).collect();
+        let new: Vec<&str> = self.secrets(1, operation.new_range()).collect();
+        // A secret that only comes or goes shows as a mask that does.
+        let is_part = |some: &[&str], all: &[&str]| {
+            let mut all = all.iter();
+            some.iter().all(|secret| all.any(|other| other == secret))
+        };
+        !is_part(&old, &new) && !is_part(&new, &old)
+    }
+}
+
 fn unified(old: &str, new: &str) -> String {
-    let (old_lines, new_lines): (Vec<&str>, Vec<&str>) =
-        (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
-    let (mut old_masked, new_masked) = (secrets::mask_lines(old), secrets::mask_lines(new));
-    let diff = TextDiff::configure().timeout(DIFF_EFFORT).diff_slices(&old_lines, &new_lines);
-    vaulted::mask_replaced(&old_lines, &new_lines, diff.ops(), &mut old_masked);
-    let mut text = String::new();
-    for hunk in diff.unified_diff().context_radius(CONTEXT_LINES).iter_hunks() {
-        let _ = writeln!(text, "{}", hunk.header());
-        for change in hunk.iter_changes() {
-            let sides = [change.old_index().map(|it| &old_masked[it]), change.new_index().map(|it| &new_masked[it])];
-            // A line of context is a secret if it is one on either side.
-            let secrecy = |line: &&String| (line.matches('*').count(), std::cmp::Reverse(line.len()));
-            let line = sides.into_iter().flatten().max_by_key(secrecy).map_or("", String::as_str);
-            let sign = match change.tag() {
-                ChangeTag::Delete => '-',
-                ChangeTag::Insert => '+',
-                ChangeTag::Equal => ' ',
+    let comparison = Comparison::of(old, new);
+    let ([old, new], mut text) = (&comparison.masked, String::new());
+    for hunk in similar::group_diff_ops(comparison.operations.clone(), CONTEXT_LINES) {
+        let _ = writeln!(text, "{}", UnifiedHunkHeader::new(&hunk));
+        for operation in &hunk {
+            let (old, new) = (&old[operation.old_range()], &new[operation.new_range()]);
+            let signed = match operation.tag() {
+                DiffTag::Equal => [(' ', old), (' ', &[])],
+                _ => [('-', old), ('+', new)],
             };
-            let _ = write!(
-                text,
-                "{sign}{line}{}",
-                if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" }
-            );
+            for (sign, line) in signed.into_iter().flat_map(|(sign, lines)| lines.iter().map(move |it| (sign, it))) {
+                let ending = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+                let _ = write!(text, "{sign}{line}{ending}");
+            }
+            if comparison.replaces_a_secret(operation) {
+                let _ = writeln!(text, "{}", secrets::CHANGED);
+            }
         }
     }
     text
@@ -143,6 +188,19 @@ mod tests {
         assert!(["one", "two", "three"].iter().all(|secret| !diff.contains(secret)), "{diff}");
         assert!(diff.contains("-ssl.key.password=********\n+ssl.key.password=********\n"), "{diff}");
         assert!(diff.ends_with("-a=1\n\\ No newline at end of file\n+a=2\n"), "{diff}");
+    }
+
+    #[test]
+    fn a_changed_secret_shows_as_changed_even_beside_another_change() {
+        let old = "O=-Xmx1g -Da.password=one -Db.token=two\n";
+        for (new, is_changed) in [
+            ("O=-Xmx2g -Da.password=one -Db.token=two\n", false),
+            ("O=-Xmx2g -Da.password=one -Db.token=two -Dc.token=six\n", false),
+            ("O=-Xmx2g -Da.password=six -Db.token=two\n", true),
+            ("O=-Xmx1g -Da.password=two -Db.token=one\n", true),
+        ] {
+            assert_eq!(unified(old, new).contains(secrets::CHANGED), is_changed, "{new}");
+        }
     }
 
     #[test]

@@ -74,6 +74,7 @@ impl Engine {
         plan.guards.iter_mut().for_each(|trip| trip.message = secrets::mask(&trip.message));
         let mut seen = BTreeSet::new();
         plan.guards.retain(|trip| seen.insert((trip.host.clone(), trip.message.clone())));
+        self.explain(&mut plan);
         self.site.events.idle("plan");
         Ok(plan)
     }

@@ -9,6 +9,7 @@ pub mod limits;
 mod lines;
 pub mod properties;
 pub mod secrets;
+pub mod settings;
 pub mod shell;
 pub mod sysctl;
 pub mod unit;

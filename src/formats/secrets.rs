@@ -7,7 +7,9 @@ use regex::Regex;
 
 use super::vaulted;
 
-pub(super) const MASK: &str = "********";
+pub const MASK: &str = "********";
+/// The line by which a diff says what its masks cannot.
+pub const CHANGED: &str = "\\ a secret changes here";
 
 /// Words that make a key secret wherever they stand in it, unless it ends in one of `ABOUT_A_SECRET`.
 const SECRET_WORDS: &str = "passw(?:or)?d|passphrase|secret|credential|private[._-]?key|jaas[._-]?config";
@@ -17,17 +19,34 @@ const SECRET_ENDINGS: &str = "token|license|(?:keystore|master|access|api|accoun
 const ABOUT_A_SECRET: &str = "(?:file(?:name)?|path|location|dir|url|uri|class|provider|source|type|algorithm\
     |length|iterations|enabled?|authentication|policy|protocol|topic|nopasswd|[._-](?:ms|seconds|name|mode))s?";
 
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the patterns in this file are valid")
+/// Secrets that are known by their form, whatever key they stand under. The one group that matches is the secret.
+const FORMS: [&str; 7] = [
+    r#"://[^ \t/:"']*:([^ \t/"]+)@"#,
+    r#"\bcurl\b.*?[ \t](?:-u|--user)[ \t=]*["']?[^ \t:]*:([^ \t"']+)"#,
+    r"\bBearer[ \t]+([0-9A-Za-z._~+/=-]{16,})",
+    // A JSON Web Token.
+    r"\b(eyJ[0-9A-Za-z_-]{8,}\.[0-9A-Za-z_-]{8,}\.[0-9A-Za-z_-]*)",
+    // GitHub's, GitLab's, Slack's and HashiCorp Vault's tokens.
+    r"\b((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sb]\.)[0-9A-Za-z_-]{16,})",
+    r"hooks\.slack\.com/(?:services|workflows|triggers)/([0-9A-Za-z/]+)",
+    r"(?i:<[0-9a-z._-]*(?:password|passphrase|secret|token)>)([^<]+)<",
+];
+/// Files that hold secrets with no key beside them.
+const SECRET_FILES: &str = r"^(?:\.netrc|\.pgpass|g?shadow-?|token)$|creds$|\.(?:key|keytab|jks|p12|pfx)$";
+
+pub fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("kmend's own patterns are valid")
 }
 
 static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?i-u){SECRET_WORDS}|(?:{SECRET_ENDINGS})$")));
 static HARMLESS_KEY: LazyLock<Regex> = LazyLock::new(|| regex(&format!("(?i-u){ABOUT_A_SECRET}$")));
 static SUSPECT: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!("(?i-u){SECRET_WORDS}|{SECRET_ENDINGS}|user_|PRIVATE KEY|://(?u:[^ /\n])*@")));
+    LazyLock::new(|| regex(&format!("(?i-u){SECRET_WORDS}|{SECRET_ENDINGS}|user_|PRIVATE KEY")));
 /// A key, the quote that closes it, and its separator.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)([\w.@-]+)(\\?["'])?([ \t]*[=:][ \t]*|[ \t]+)"#));
-static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r#"://[^ \t/:"']*:([^ \t/"]+)@"#));
+static FORM: LazyLock<Regex> = LazyLock::new(|| regex(&FORMS.join("|").replace(r"\b", r"(?-u:\b)")));
+static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| regex(r"\.(?:ya?ml|j2|json|ini|cfg|conf|properties|env|sh)$"));
+static SECRET_FILE: LazyLock<Regex> = LazyLock::new(|| regex(SECRET_FILES));
 static PEM_MARKER: LazyLock<Regex> = LazyLock::new(|| regex("-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
 
 /// Whether a property, variable or option of that name holds a secret, and not just a path to one or a fact about one.
@@ -35,10 +54,32 @@ pub fn is_secret_key(key: &str) -> bool {
     SECRET_KEY.is_match(key) && !HARMLESS_KEY.is_match(key)
 }
 
+/// Whether a file's name says that all of it is a secret, as `jmxremote.password` and `keystore_creds` do.
+pub fn is_secret_file(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let is_only_about_them = path.starts_with("/etc/pam.d/") || path == "/etc/passwd" || name.contains("jaas");
+    (SECRET_FILE.is_match(name) || is_secret_key(name)) && !is_only_about_them
+}
+
+/// What `masked` hides of `line`, near enough to tell whether a secret has changed.
+pub fn hidden_in<'a>(line: &'a str, masked: &str) -> Vec<&'a str> {
+    let shown: Vec<&str> = masked.split(MASK).collect();
+    let [first, between @ .., last] = &shown[..] else { return Vec::new() };
+    let Some(mut rest) = line.strip_prefix(first).and_then(|it| it.strip_suffix(last)) else { return vec![line] };
+    let mut hidden = Vec::new();
+    for part in between {
+        let (secret, after) = rest.split_once(part).unwrap_or((rest, ""));
+        hidden.push(secret);
+        rest = after;
+    }
+    hidden.push(rest);
+    hidden
+}
+
 /// One line for each of `text.split_inclusive('\n')`, with its ending, and `********` for each secret.
 pub fn mask_lines(text: &str) -> Vec<String> {
     let lines = text.split_inclusive('\n');
-    if !SUSPECT.is_match(text) && !vaulted::is_in(text) {
+    if !SUSPECT.is_match(text) && !FORM.is_match(text) && !vaulted::is_in(text) {
         return lines.map(String::from).collect();
     }
     let mut masker = Masker::default();
@@ -85,6 +126,8 @@ enum Carry {
 struct Masker {
     carry: Carry,
     in_private_key: bool,
+    /// Between a JAAS module's name and its semicolon.
+    in_login_module: bool,
     /// The secrets of the current line.
     found: Vec<Range<usize>>,
 }
@@ -93,13 +136,15 @@ impl Masker {
     fn mask(&mut self, line: &str) -> String {
         let from = self.finish_carried(line);
         let suspect = SUSPECT.is_match(line);
+        self.in_login_module |= line.contains("LoginModule");
         if suspect {
             self.find_pairs(line, from);
-            self.found.extend(URL_PASSWORD.captures_iter(line).filter_map(|url| Some(url.get(1)?.range())));
         }
+        self.found.extend(FORM.captures_iter(line).filter_map(|form| Some(form.iter().flatten().nth(1)?.range())));
         if suspect || self.in_private_key {
             self.find_private_keys(line);
         }
+        self.in_login_module &= !line.trim_ascii_end().ends_with(';');
         self.found.extend(vaulted::find(line));
         cover(line, std::mem::take(&mut self.found))
     }
@@ -131,7 +176,11 @@ impl Masker {
             let is_flag = key.starts_with("-D") || key.starts_with("--");
             let opens_line = whole.start() <= statement_start && !is_flag;
             // JAAS lists its users' passwords as `user_NAME="..."`.
-            let is_secret = is_secret_key(key) || (key.starts_with("user_") && separator == "=" && quote.is_some());
+            let is_user = key.starts_with("user_") && separator == "=" && (quote.is_some() || self.in_login_module);
+            // `secrets.yml:12: ...` begins an error.
+            let is_place = separator == ":"
+                && (before.ends_with('/') || pair[3].len() == 1 && value.starts_with(char::is_numeric));
+            let is_secret = is_user || is_secret_key(key) && !(is_place && FILE_NAME.is_match(key));
             // A blank separates too, but mostly the words of a sentence.
             let is_pair = !separator.is_empty()
                 || (key.starts_with('-') && !value.starts_with('-'))
@@ -264,10 +313,27 @@ mod tests {
                 "-----BEGIN EC PRIVATE KEY-----\n*\n-----END EC PRIVATE KEY-----\nb\n",
             ),
             ("url=https://bob:é@y@host:1/a", "url=https://bob:*@host:1/a"),
+            ("a.LoginModule required\n user_bob=x;\nuser_name=b", "a.LoginModule required\n user_bob=*\nuser_name=b"),
+            ("b1: secrets.yml:12: token=x is bad", "b1: secrets.yml:12: token=* is bad"),
+            ("curl -s -u bob:x http://a", "curl -s -u bob:* http://a"),
+            ("h=Bearer 0123456789abcdef j=eyJhbGciOiJ9.eyJzdWIiOiJ9.c2ln;", "h=Bearer * j=*;"),
+            (
+                "a=glpat-0123456789abcdefghij b=https://hooks.slack.com/services/T0/B0/x",
+                "a=* b=https://hooks.slack.com/services/*",
+            ),
+            ("<keyPassword>x y</keyPassword>", "<keyPassword>*</keyPassword>"),
             ("run --password x --token=y -storepass z --b 2", "run --password * --token=* -storepass * --b 2"),
         ] {
             assert_eq!(mask(text), masked.replace('*', MASK));
         }
+    }
+
+    #[test]
+    fn knows_a_file_of_secrets_by_its_name() {
+        let secret = "/a/jmxremote.password /a/keystore_creds /a/broker.key /root/.pgpass /a/.htpasswd /etc/shadow";
+        assert!(secret.split(' ').all(is_secret_file));
+        let others = "/etc/passwd /etc/pam.d/common-password /secrets/server.properties /a/kafka_jaas.config";
+        assert!(!others.split(' ').any(is_secret_file));
     }
 
     #[test]

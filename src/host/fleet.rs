@@ -125,12 +125,24 @@ impl Fleet {
 
     /// Evaluates `look` on each host, fetching what it lacks until it has its answer.
     pub async fn observe<T>(&mut self, names: &[String], look: impl Fn(&mut View) -> Viewed<T>) -> Vec<Result<T>> {
+        self.observe_as(names, |_| None, look).await
+    }
+
+    /// Likewise, as `who` where that names someone for a host.
+    pub async fn observe_as<T>(
+        &mut self,
+        names: &[String],
+        who: impl Fn(&str) -> Option<Identity>,
+        look: impl Fn(&mut View) -> Viewed<T>,
+    ) -> Vec<Result<T>> {
         let mut answers: Vec<Option<Result<T>>> = names.iter().map(|name| self.add(name).err().map(Err)).collect();
         let nothing_staged = Staged::default();
         loop {
             let mut wants = Vec::new();
             for (name, answer) in names.iter().zip(&mut answers).filter(|(_, answer)| answer.is_none()) {
-                let view = self.host(name).and_then(|host| self.view(name, host.admin.clone(), &nothing_staged));
+                let view = self
+                    .host(name)
+                    .and_then(|host| self.view(name, who(name).unwrap_or(host.admin.clone()), &nothing_staged));
                 *answer = match view.map(|mut view| (look(&mut view), view.effects.wants)) {
                     Ok((Ok(value), _)) => Some(Ok(value)),
                     Ok((Err(Halt::Failed(error)), _)) | Err(error) => Some(Err(error.on(name))),

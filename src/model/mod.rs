@@ -7,6 +7,7 @@ mod event;
 mod history;
 mod outcome;
 mod plan;
+mod saved;
 mod secret;
 mod words;
 
@@ -15,6 +16,7 @@ pub use error::{Error, Failure, Gap, Location, Result, nearest};
 pub use event::{Event, Events};
 pub use history::{ChangeSummary, HISTORY_VERSION, History, HostSummary, RunSummary};
 pub use outcome::{Applied, NodeStatus, STATUS_VERSION, Status};
-pub use plan::{Change, ChangeKind, Guard, HostPlan, PLAN_VERSION, Plan, Trip};
+pub use plan::{Change, ChangeKind, Guard, HostPlan, PLAN_VERSION, Plan, Setting, Trip};
+pub use saved::{After, Content, SAVED_KIND, SAVED_VERSION, SavedChange, SavedHost, SavedPlan, Selection};
 pub use secret::Secret;
 pub use words::{count, some_of};

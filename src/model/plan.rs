@@ -1,6 +1,6 @@
 //! What a preview found, as data. Its JSON form is a public format.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Error;
 
@@ -68,11 +68,26 @@ pub struct Change {
     /// What Kafka's clients will notice.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clients_notice: Vec<String>,
+    /// The settings that the diff changes, where its lines have a known syntax.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Setting {
+    pub name: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// Only a restart brings it into force.
+    pub restarts: bool,
+    /// Why the profile sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
 }
 
 impl Change {
     pub fn new(kind: ChangeKind, target: impl Into<String>, diff: impl Into<String>) -> Self {
-        Self { kind, target: target.into(), diff: diff.into(), clients_notice: Vec::new() }
+        Self { kind, target: target.into(), diff: diff.into(), clients_notice: Vec::new(), settings: Vec::new() }
     }
 
     /// Tells the cluster's changes to topics from its dynamic configs.
@@ -81,7 +96,7 @@ impl Change {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
     File,

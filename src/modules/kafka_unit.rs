@@ -39,5 +39,8 @@ pub fn edit_unit(
 
 /// Names the line that decided a setting which is about to change.
 pub fn note_winner(view: &mut View, setting: &str, file: &str, line: usize) {
-    view.note(format!("{setting}: {} was winning", Location { file: file.into(), line }));
+    let at = Location { file: file.into(), line };
+    let note = format!("{setting}: {at} was winning");
+    // After a secret's name and a colon, the place would be masked as its value.
+    view.note(if secrets::mask(&note) == note { note } else { format!("{at} was winning for {setting}") });
 }

@@ -56,7 +56,7 @@ pub struct Report(pub Format);
 
 impl Report {
     pub fn plan(self, plan: &Plan) {
-        self.result(plan, || plan::text(plan));
+        self.document(plan, |markup| markup.map_or_else(|| plan::text(plan), |markup| plan::document(plan, markup)));
         errors(plan.errors.iter().chain(&plan.holds));
     }
 
@@ -130,17 +130,23 @@ fn mask_vaulted(json: &mut serde_json::Value) {
     }
 }
 
-/// Prints errors; those that differ only in their host are told once.
 pub fn errors<'a>(errors: impl IntoIterator<Item = &'a Error>) {
+    for text in told_once(errors) {
+        let _ = writeln!(std::io::stderr(), "{} {}", console::style("error:").red().bold().for_stderr(), plain(&text));
+    }
+}
+
+/// Errors with their secrets masked; those that differ only in their host are told once.
+fn told_once<'a>(errors: impl IntoIterator<Item = &'a Error>) -> Vec<String> {
     let mut by_text: indexmap::IndexMap<String, Vec<&str>> = indexmap::IndexMap::new();
     for error in errors {
         by_text.entry(Error { host: None, ..error.clone() }.to_string()).or_default().extend(error.host.as_deref());
     }
-    for (text, hosts) in by_text {
+    let told = by_text.into_iter().map(|(text, hosts)| {
         let hosts = if hosts.is_empty() { String::new() } else { format!("{}: ", hosts.join(", ")) };
-        let label = console::style("error:").red().bold().for_stderr();
-        let _ = writeln!(std::io::stderr(), "{label} {}", plain(&secrets::mask(&(hosts + &text))));
-    }
+        secrets::mask(&(hosts + &text))
+    });
+    told.collect()
 }
 
 /// Text from users and hosts stays text: it cannot move the cursor or reorder what is shown. All

@@ -19,6 +19,8 @@ mod like_ansible;
 mod long_rolls;
 mod main_job;
 mod profiles;
+mod review;
+mod secrets;
 mod staging;
 mod support;
 mod topics;

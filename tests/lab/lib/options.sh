@@ -7,7 +7,7 @@ parse_options() {
     while (($#)); do
         case $1 in
         --hosts | --racks | --controllers | --second-cluster)
-            [[ ${2:-} =~ ^[1-9][0-9]?$ ]] || fail "$1 takes a number from 1 to 99"
+            [[ ${2:-} =~ ^([1-9][0-9]?|100)$ ]] || fail "$1 takes a number from 1 to 100"
             ;;&
         --hosts) size=$2 && shift ;;
         --light) light=yes ;;
