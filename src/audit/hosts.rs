@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::amounts::bytes;
 use super::case::Case;
 use super::finding::{Finding, Rule, Severity};
+use super::size::units::show_binary;
 use crate::engine::NodeEvidence;
 use crate::formats::jvm;
 use crate::modules::largest_heap;
@@ -72,7 +72,8 @@ pub fn check(case: Case, found: &mut Vec<Finding>) {
     for broker in case.brokers() {
         let host = &broker.node.host;
         if broker.heap > (broker.memory / 2).max(heap) {
-            let evidence = format!("a heap of {} in {}", bytes(broker.heap as f64), bytes(broker.memory as f64));
+            let evidence =
+                format!("a heap of {} in {}", show_binary(broker.heap as f64), show_binary(broker.memory as f64));
             let finding = HEAP.found(host, evidence, "Shrink the heap, or add memory.");
             found.push(finding.setting("kmend_heap", jvm::size_text(heap)));
         }
@@ -84,7 +85,12 @@ pub fn check(case: Case, found: &mut Vec<Finding>) {
             let evidence = match service.is_server {
                 true => format!("{} runs here", service.name),
                 false => {
-                    format!("{} holds {} of {}", service.name, bytes(service.bytes as f64), bytes(broker.memory as f64))
+                    format!(
+                        "{} holds {} of {}",
+                        service.name,
+                        show_binary(service.bytes as f64),
+                        show_binary(broker.memory as f64)
+                    )
                 }
             };
             found.push(NEIGHBOUR.found(host, evidence, "Move it to another host."));

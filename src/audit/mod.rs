@@ -1,7 +1,6 @@
 //! What `kmend audit` looks for. Rules are pure functions of gathered evidence; nothing here does I/O.
 
 mod addresses;
-mod amounts;
 mod case;
 pub mod client;
 mod cluster;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::amounts::{bytes, power_of_two_below};
 use super::case::Case;
 use super::finding::{Finding, Rule, Severity};
-use super::segments::smallest_segment;
+use super::segments::{power_of_two_below, smallest_segment};
+use super::size::units::show_binary;
 use super::storage::log_dirs;
 use super::topics::Replication;
 use crate::host::{Stored, SurveyedTopic};
@@ -134,12 +134,12 @@ fn judge(case: Case, claim: &Claim, brokers: &HashMap<i32, Broker>) -> Option<Fi
         let replicas = claim.replicas.values().sum::<f64>();
         let evidence = format!(
             "{} for each of {} is {}; all topics may put {} on {}, which has room for {}",
-            bytes(bound),
+            show_binary(bound),
             count(replicas as usize, "replica"),
-            bytes(bound * replicas),
-            bytes(broker.promised),
+            show_binary(bound * replicas),
+            show_binary(broker.promised),
             case.name(id),
-            bytes(broker.room)
+            show_binary(broker.room)
         );
         (&BEYOND_DISKS, evidence)
     };

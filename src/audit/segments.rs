@@ -1,8 +1,8 @@
 //! How long records really live, given that Kafka deletes only whole segments.
 
-use super::amounts::{bytes, power_of_two_below, time};
 use super::case::Case;
 use super::finding::{Finding, Rule, Severity};
+use super::size::units::{show_binary, show_duration};
 use crate::host::SurveyedTopic;
 
 const TOO_LARGE: Rule = Rule {
@@ -82,6 +82,11 @@ impl Log {
     }
 }
 
+/// A proposal drawn from live figures must hold still from one audit to the next.
+pub fn power_of_two_below(amount: f64) -> u64 {
+    (amount as u64).checked_ilog2().map_or(0, |power| 1 << power)
+}
+
 /// Kafka refuses a batch that is larger than a segment.
 pub fn smallest_segment(case: Case, topic: &SurveyedTopic) -> u64 {
     let batches = topic.amount("max.message.bytes").into_iter().chain(case.largest_request.map(|(_, size)| size));
@@ -100,13 +105,13 @@ pub fn check(case: Case, found: &mut Vec<Finding>) {
         let evidence = format!(
             "at {} a day for each partition a segment spans {}, so a record kept for {} lives up to {}, and disk use \
              swings by {}; {key}={value} would make that {} and {}",
-            bytes(log.bytes_per_second * 86_400.0),
-            time(log.span()),
-            time(log.retention()),
-            time(log.lifetime()),
-            bytes(log.swing() * replicas),
-            time(better.lifetime()),
-            bytes(better.swing() * replicas),
+            show_binary(log.bytes_per_second * 86_400.0),
+            show_duration(log.span()),
+            show_duration(log.retention()),
+            show_duration(log.lifetime()),
+            show_binary(log.swing() * replicas),
+            show_duration(better.lifetime()),
+            show_binary(better.swing() * replicas),
         );
         let fix = match key {
             "segment.ms" => "Close segments sooner.",

@@ -1,9 +1,9 @@
 //! Where a node's data lies, and how full that is.
 
-use super::amounts::bytes;
 use super::case::Case;
 use super::finding::{Finding, Rule, Severity};
 use super::java::apache_version;
+use super::size::units::show_binary;
 use crate::engine::NodeEvidence;
 use crate::host::{Folder, is_within};
 
@@ -132,7 +132,7 @@ fn check_folder(node: &NodeEvidence, folder: &Folder, found: &mut Vec<Finding>) 
         report(&PARITY_RAID, format!("{path} is on {level}"), "Prefer RAID 10, or one folder for each disk.");
     }
     if let Some(percent) = folder.percent_full().filter(|percent| *percent >= FULL_PERCENT) {
-        let evidence = format!("{path} is {percent}% full, with {} left", bytes(folder.free_bytes as f64));
+        let evidence = format!("{path} is {percent}% full, with {} left", show_binary(folder.free_bytes as f64));
         report(&FILLING, evidence, "Add disks or brokers, or shorten the retention of the largest topics.");
     }
 }

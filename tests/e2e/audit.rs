@@ -41,7 +41,13 @@ fn pasting_the_variables_leaves_only_hardware_and_listeners() {
     witness.create_topic("risky", 1, 3, &["unclean.leader.election.enable=true", "min.insync.replicas=1"]);
     witness.create_topic("forever", 1, 3, &["retention.ms=-1", "max.message.bytes=3000000"]);
     witness.create_topic("hourly", 1, 3, &["retention.ms=3600000"]);
-    assert_nothing_lost(lab.producer("hourly"));
+    witness.create_topic(
+        "merged",
+        1,
+        3,
+        &["retention.ms=3600000", "segment.ms=900000", "cleanup.policy=compact,delete"],
+    );
+    [lab.producer("hourly"), lab.producer("merged")].into_iter().for_each(assert_nothing_lost);
     lab.sh("broker2", "echo 0 >/proc/sys/vm/swappiness");
     tool(&lab, "broker1", "configs", "--alter --broker 1 --add-config num.io.threads=6");
     lab.write("producer.properties", PRODUCER);
@@ -58,11 +64,11 @@ fn pasting_the_variables_leaves_only_hardware_and_listeners() {
         ("cluster-message-size", &["broker1", "broker2", "broker3", "pair"]),
         ("cluster-rack-loss", &["rack1", "rack2", "rack3"]),
         ("topic-few-replicas", &["pair", "single"]),
-        ("topic-min-isr-low", &["forever", "hourly", "risky", "single"]),
+        ("topic-min-isr-low", &["forever", "hourly", "merged", "risky", "single"]),
         ("topic-min-isr-no-spare", &["pair"]),
-        ("topic-unclean-election", &["forever", "hourly", "pair", "risky", "single"]),
+        ("topic-unclean-election", &["forever", "hourly", "merged", "pair", "risky", "single"]),
         ("topic-no-retention", &["forever"]),
-        ("topic-segments-too-large", &["hourly"]),
+        ("topic-segments-too-large", &["hourly", "merged"]),
     ] {
         assert_eq!(subjects(&before, id), expected, "{id} in {before:#}");
     }
@@ -83,6 +89,7 @@ fn pasting_the_variables_leaves_only_hardware_and_listeners() {
     assert_eq!(ids(&audit(&lab, "--client producer.properties")), HARDWARE_AND_LISTENERS, "after {variables}");
     assert!(witness.partitions().iter().all(|partition| partition.replicas.len() == 3));
     assert_eq!(witness.topic_config("hourly")["segment.ms"].value.as_deref(), Some("900000"));
+    assert_ne!(witness.topic_config("merged")["segment.bytes"].value.as_deref(), Some("1073741824"));
     assert_eq!(witness.broker_config(1)["log.retention.check.interval.ms"].value.as_deref(), Some("200000"));
 
     let waived = format!("{AUDIT} -e kmend_waive={}", HARDWARE_AND_LISTENERS.join(","));

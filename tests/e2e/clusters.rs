@@ -83,6 +83,8 @@ fn two_clusters_in_one_inventory_are_told_apart() {
     let nodes = json(&kmend(&lab, "status --format json").succeeded())["nodes"].clone();
     assert!(nodes[0]["id"] == nodes[3]["id"] && nodes[0]["cluster"] != nodes[3]["cluster"], "{nodes:#}");
     says(kmend(&lab, "plan").exited(5), "--allow no-spare-voter");
+    says(kmend(&lab, "audit --variables").exited(2), "2 clusters");
+    says(kmend(&lab, "audit").exited(3), "Variables to paste for broker4;");
 
     // Trouble in one does not hold up the other.
     lab.sh("broker3", "systemctl stop kafka");
@@ -129,6 +131,8 @@ fn a_secured_cluster_takes_a_standard_client_config() {
     lacks("ACLs hide topics");
     grant("--topic '*' --operation Describe --operation DescribeConfigs");
     lacks("Alter and AlterConfigs");
+    let audit = kmend(&lab, &format!("audit {}", login("limited-scram-512"))).exited(3);
+    assert!(!says(audit, "[topic-unclean-election]").to_string().contains("-secret"));
     grant("--cluster --operation Alter --operation AlterConfigs");
     assert_eq!(restarts(&lab), [0, 0, 0]);
 
