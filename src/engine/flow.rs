@@ -90,7 +90,7 @@ impl Stepper<'_> {
     pub fn fail(&mut self, task: &Arc<Task>, error: Error, result: Option<Value>) -> Viewed<Option<Barrier>> {
         let cursor = &self.run.thread.cursor;
         if cursor.has_rescue() {
-            self.say(format!("{} (rescued)", error.cause));
+            self.say(format!("{}: {} (rescued)", task.location, error.cause));
             let failed = minijinja::context! { name => task.name.as_str(), action => task.module.name };
             self.set_failure(Var::Final(failed), result.map_or(Var::Unknown, Var::Final));
         } else if self.plan.is_none() || !cursor.has_always() {

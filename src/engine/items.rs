@@ -15,11 +15,11 @@ use crate::playbook::{Loop, RenderError, Value, Var, to_text};
 
 impl Looping {
     /// The variables of the next item; none after the last.
-    fn variables(&self, declared: &Loop) -> Option<Vec<(String, Var)>> {
+    fn variables(&self, declared: &Loop, var: String) -> Option<Vec<(String, Var)>> {
         let index = self.results.len();
         let named = |name: &str, value: Value| (name.to_owned(), Var::Final(value));
-        let mut variables = vec![(declared.var.clone(), self.items.get(index)?.clone())];
-        variables.push(named("ansible_loop_var", declared.var.as_str().into()));
+        let mut variables = vec![(var.clone(), self.items.get(index)?.clone())];
+        variables.push(named("ansible_loop_var", var.into()));
         if let Some(name) = &declared.index_var {
             variables.extend([named(name, index.into()), named("ansible_index_var", name.as_str().into())]);
         }
@@ -67,7 +67,8 @@ impl Stepper<'_> {
                 unbegun.insert(Looping { items, results: Vec::new(), failure: None })
             }
         };
-        let Some(variables) = looping.variables(declared) else { return Ok(false) };
+        let var = call.scope.render(&declared.var)?.as_ref().map(to_text).unwrap_or_default();
+        let Some(variables) = looping.variables(declared, var) else { return Ok(false) };
         call.is_sure &= !variables.iter().any(|(_, value)| matches!(value, Var::Unknown));
         call.scope = call.scope.with_all(variables.clone());
         call.item = variables;

@@ -132,10 +132,11 @@ impl Stepper<'_> {
         self.end_item(call, Some(result))
     }
 
-    fn end_failed(&mut self, call: &Call, error: Error, result: serde_json::Value) -> Viewed<Option<Barrier>> {
+    fn end_failed(&mut self, call: &Call, error: Error, mut result: serde_json::Value) -> Viewed<Option<Barrier>> {
+        result["exception"] = "(traceback unavailable)".into();
         let (error, thread) = (hidden_if(call, error), &mut self.run.thread);
         match &mut thread.task.looping {
-            _ if ignores_errors(call)? => self.say(format!("{} (ignored)", error.cause)),
+            _ if ignores_errors(call)? => self.say(format!("{}: {} (ignored)", call.task.location, error.cause)),
             // The apply may well get past it, so the preview must show the rest of the block too.
             _ if self.plan.is_none() && self.run.after_opaque && thread.cursor.has_rescue() => {
                 return self.judge(call, Answer::Unknown { changes: None });

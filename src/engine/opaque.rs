@@ -6,9 +6,10 @@ use sha2::{Digest, Sha256};
 
 use super::barrier::Deed;
 use super::judge::never_holds;
-use crate::host::{Identity, LARGEST_FILE, PATIENCE, Process, Record, Remote, RunStamp};
+use super::step::{Call, Stepper};
+use crate::host::{Identity, LARGEST_FILE, PATIENCE, Process, Record, Remote, RunStamp, Viewed};
 use crate::model::{Error, Failure, Result};
-use crate::modules::{Action, Condition, Outcome, Verb, Wait};
+use crate::modules::{Action, Command, Condition, Outcome, Verb, Wait};
 use crate::playbook::python_regex;
 use crate::roll::Interrupt;
 use crate::ssh::{Output, quote};
@@ -77,6 +78,19 @@ pub async fn perform(
         outcome.failure = outcome.failure.or_else(|| failure_of(output));
     }
     Ok(outcome)
+}
+
+impl Stepper<'_> {
+    /// Runs a task's `validate` command, which a preview only lists. Returns the failure.
+    pub fn run_check(&mut self, call: &Call, check: Command) -> Viewed<Option<Error>> {
+        if self.plan.is_none() {
+            self.findings.steps.push(format!("will {}", check.text));
+            self.allow_for_failure();
+            return Ok(None);
+        }
+        let (output, _) = self.viewing(&call.identity, None, |view| view.trial(check.script))?;
+        Ok(failure_of(&output).map(|why| Error::task(format!("failed to validate: {why}"))))
+    }
 }
 
 fn failure_of(output: &Output) -> Option<String> {

@@ -345,6 +345,15 @@ impl Stepper<'_> {
         }
         self.bind(&effects.edits)?;
         self.heed(&mut effects)?;
+        if let Some(check) = outcome.check.take() {
+            // The check may read other files, so it needs them as the earlier tasks leave them.
+            if let Some(barrier) = self.commit_so_far()? {
+                return Ok(Some(barrier));
+            }
+            if let Some(failure) = self.run_check(&call, check)? {
+                return self.judge(&call, Answer::Failed(failure));
+            }
+        }
         let changed = &mut self.run.thread.task.changed;
         changed.add_edits(&effects.edits);
         changed.add(if outcome.action.is_some() { &Cause::Other } else { &Cause::Nothing });

@@ -9,8 +9,6 @@ use crate::ssh::quote;
 pub const OWNER: Param = optional("owner", "A user's name or id.");
 pub const GROUP: Param = optional("group", "A group's name or id.");
 pub const MODE: Param = optional("mode", "Octal, such as `\"0644\"`, or symbolic, such as `u=rw,g=r`.");
-pub const BACKUP: Param =
-    optional("backup", "Accepted. The old file always goes to the journal, never beside the new one.");
 
 pub struct Wanted {
     pub owner: Option<Principal>,
@@ -81,12 +79,6 @@ impl Wanted {
         let entry = view.entry(resolved)?;
         view.put(resolved, Entry { attributes: self.over(&entry), ..entry })
     }
-}
-
-/// Writes a file and gives it the task's attributes.
-pub fn write_file(args: &Args, view: &mut View, path: &str, content: &[u8]) -> Viewed<()> {
-    let (resolved, wanted) = (view.write(path, content), Wanted::from(args, view));
-    wanted?.apply(view, &resolved?)
 }
 
 fn apply_mode(text: &str, mut mode: u32, is_directory: bool) -> Option<u32> {

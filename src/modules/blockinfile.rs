@@ -1,8 +1,9 @@
 //! `blockinfile`: keeps a block of lines between two marker lines.
 
-use super::attributes::{BACKUP, GROUP, MODE, OWNER, write_file};
+use super::attributes::{GROUP, MODE, OWNER};
 use super::lineinfile::search;
 use super::lines::Lines;
+use super::write::{BACKUP, VALIDATE, write_file};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
 use crate::host::{View, Viewed, parent};
 use crate::model::{Error, Result};
@@ -27,6 +28,7 @@ pub static MODULE: Module = Module {
             GROUP,
             MODE,
             BACKUP,
+            VALIDATE,
         ],
     ),
     run,
@@ -78,14 +80,13 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         view.make_directories(parent(&resolved))?;
     }
     let new = request.edit(old.as_deref().unwrap_or_default())?;
-    write_file(args, view, &path, &new)?;
     let message = match old {
         None => "File created",
         Some(old) if *old == *new => "",
         _ if request.block.is_empty() => "Block removed",
         _ => "Block inserted",
     };
-    Ok(Outcome::default().with("msg", message))
+    Ok(write_file(args, view, &path, &new)?.with("msg", message))
 }
 
 impl Request {
@@ -103,10 +104,13 @@ impl Request {
             _ => self.new_place(&texts)?,
         };
         let has_text = |index: Option<usize>| index.and_then(|index| texts.get(index)).is_some_and(|it| !it.is_empty());
+        let is_crlf = lines.is_crlf();
+        let block =
+            self.block.split_terminator('\n').map(|line| line.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(line));
         let mut new = Vec::new();
         if !self.block.is_empty() {
             new.extend((self.blank_before && has_text(place.checked_sub(1))).then_some(""));
-            new.extend([self.begin.as_str()].into_iter().chain(self.block.lines()).chain([self.end.as_str()]));
+            new.extend([self.begin.as_str()].into_iter().chain(block).chain([self.end.as_str()]));
             new.extend((self.blank_after && has_text(Some(place))).then_some(""));
             lines.insert_all(place, &new);
         }
@@ -146,6 +150,7 @@ mod tests {
         let once = block("a\nb\n").edit(b"\xef\xbb\xbfx\r\n\xe9").unwrap();
         assert_eq!(once, b"\xef\xbb\xbfx\r\n\xe9\r\n<\r\na\r\nb\r\n>\r\n");
         assert_eq!(block("a\r\nb").edit(&once).unwrap(), once);
+        assert_eq!(block("a\r\n").edit(b"x\n").unwrap(), b"x\n<\na\r\n>\n");
         assert_eq!(block("c").edit(b"<\na\n>").unwrap(), b"<\nc\n>\n");
         assert_eq!(block("").edit(b"x\n>\na\n<\ny").unwrap(), b"x\ny");
     }

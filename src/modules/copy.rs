@@ -2,7 +2,8 @@
 
 use minijinja::value::ValueKind;
 
-use super::attributes::{BACKUP, GROUP, MODE, OWNER, write_file};
+use super::attributes::{GROUP, MODE, OWNER};
+use super::write::{BACKUP, VALIDATE, write_file};
 use super::{Args, Module, Outcome, optional, required, spec};
 use crate::host::{Kind, View, Viewed, file_name, join};
 use crate::model::Error;
@@ -25,6 +26,7 @@ pub static MODULE: Module = Module {
             GROUP,
             MODE,
             BACKUP,
+            VALIDATE,
         ],
     ),
     run,
@@ -55,9 +57,9 @@ pub fn place(args: &Args, view: &mut View, content: impl FnOnce(&mut View) -> Vi
         let src = args.text("src")?.ok_or_else(|| Error::task(format!("{dest} is a directory; name a file in it")))?;
         dest = join(&dest, file_name(&src));
     }
-    if args.flag("force", true)? || view.kind(&dest)? == Kind::Absent {
-        let content = content(view)?;
-        write_file(args, view, &dest, &content)?;
+    if !args.flag("force", true)? && view.kind(&dest)? != Kind::Absent {
+        return Ok(Outcome::default().with("dest", dest));
     }
-    Ok(Outcome::default().with("dest", dest))
+    let content = content(view)?;
+    Ok(write_file(args, view, &dest, &content)?.with("dest", dest))
 }

@@ -30,7 +30,10 @@ fn run(args: &Args, _: &mut View) -> Viewed<Outcome> {
                 .as_literal_str()
                 .ok_or_else(|| Error::input("`var` takes a bare expression").hint("drop the {{ }}, or use `msg`"))?;
             match args.scope.evaluate(expression) {
-                Ok(value) => format!("{expression}: {}", to_text(&value)),
+                Ok(value) => {
+                    let message = Some(format!("{expression}: {}", to_text(&value)));
+                    return Ok(Outcome { message, ..Outcome::default() }.with(expression, serde_json::json!(value)));
+                }
                 Err(RenderError::Failed(error)) => format!("{expression}: {}", error.cause),
                 Err(unknown) => return Err(unknown.into()),
             }

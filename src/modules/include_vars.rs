@@ -3,7 +3,7 @@
 use super::{Args, Module, Outcome, optional, spec};
 use crate::host::{Halt, View, Viewed};
 use crate::model::{Error, Gap};
-use crate::playbook::{ModuleSpec, Param, Var, Vars, VarsFile, python_regex};
+use crate::playbook::{ModuleSpec, Param, Vars, VarsFile, python_regex};
 
 const PARAMS: &[Param] = &[
     optional(
@@ -12,6 +12,7 @@ const PARAMS: &[Param] = &[
     ),
     optional("dir", "A folder whose files are read in the order of their names."),
     optional("name", "Put the variables in one map of this name."),
+    optional("hash_behaviour", "`merge` lays each map over the one that has its name now; `replace` is the default."),
     optional("depth", "With `dir`: how many levels to read. 0, the default, is all."),
     optional("files_matching", "With `dir`: a regular expression that a file's name must match."),
     optional("ignore_files", "With `dir`: regular expressions for the ends of names to pass over."),
@@ -35,7 +36,7 @@ fn run(args: &Args, _: &mut View) -> Viewed<Outcome> {
 
 fn include(args: &Args) -> Viewed<Outcome> {
     let paths = match (args.text("file")?, args.text("dir")?) {
-        (Some(file), None) => vec![file],
+        (Some(file), None) => vec![file.trim_end_matches('\n').to_owned()],
         (None, Some(folder)) => chosen_in(args, &folder)?,
         _ => return Err(Error::input("include_vars needs either `file` or `dir`").into()),
     };
@@ -45,13 +46,10 @@ fn include(args: &Args) -> Viewed<Outcome> {
     if let Some(name) = args.text("name")? {
         vars = [(name, VarsFile::nest(vars, &args.task.location))].into();
     }
-    let plain = |(name, var): (&String, &Var)| match var {
-        Var::Lazy(value) => Some((name.clone(), serde_json::to_value(value.constant()?).ok()?)),
-        _ => None,
-    };
-    let facts: serde_json::Map<_, _> = vars.iter().filter_map(plain).collect();
-    let outcome = Outcome { variables: vars.into_iter().collect(), ..Outcome::default() };
-    Ok(outcome.with("ansible_facts", facts).with("ansible_included_var_files", names))
+    if args.choice("hash_behaviour", &["replace", "merge"])? == Some("merge") {
+        args.scope.merge_into(&mut vars)?;
+    }
+    Ok(Outcome::setting(args, vars.into_iter().collect()).with("ansible_included_var_files", names))
 }
 
 fn chosen_in(args: &Args, folder: &str) -> Viewed<Vec<String>> {
@@ -69,7 +67,7 @@ fn chosen_in(args: &Args, folder: &str) -> Viewed<Vec<String>> {
         if level > depth || is_ignored || !wanted.is_match(&name).unwrap_or(false) {
             continue;
         }
-        if name.rsplit_once('.').is_some_and(|(_, ending)| endings.iter().any(|known| known == ending)) {
+        if endings.iter().any(|known| known == name.rsplit_once('.').map_or("", |(_, ending)| ending)) {
             paths.push(path);
         } else if !args.flag("ignore_unknown_extensions", false)? {
             let error = Error::input(format!("{path} does not have a valid extension: {}", endings.join(", ")));

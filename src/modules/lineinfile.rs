@@ -1,7 +1,8 @@
 //! `lineinfile`: makes sure that one line is in a file, or is not.
 
-use super::attributes::{BACKUP, GROUP, MODE, OWNER, write_file};
+use super::attributes::{GROUP, MODE, OWNER};
 use super::lines::Lines;
+use super::write::{BACKUP, VALIDATE, write_file};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
 use crate::host::{View, Viewed, parent};
 use crate::model::{Error, Result};
@@ -25,6 +26,7 @@ pub static MODULE: Module = Module {
             GROUP,
             MODE,
             BACKUP,
+            VALIDATE,
         ],
     ),
     run,
@@ -60,19 +62,23 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         let cause = "give only one of `regexp` and `search_string`, and only one of `insertafter` and `insertbefore`";
         return Err(Error::input(cause).into());
     }
-    let new = match (args.choice("state", &["present", "absent"])?, old) {
-        (Some("absent"), None) => return Ok(Outcome::default()),
-        (Some("absent"), Some(old)) => request.absent(&old)?,
-        (_, Some(old)) => request.present(&old)?,
-        (_, None) if args.flag("create", false)? => {
+    let is_absent = args.choice("state", &["present", "absent"])? == Some("absent");
+    match old {
+        Some(_) => {}
+        None if is_absent => return Ok(Outcome::default().with("msg", "file not present")),
+        None if args.flag("create", false)? => {
             let resolved = view.resolve(&path)?;
             view.make_directories(parent(&resolved))?;
-            request.present(b"")?
         }
-        (_, None) => return Err(Error::task(format!("{path} does not exist")).hint("`create: true` makes it").into()),
-    };
-    write_file(args, view, &path, &new)?;
-    Ok(Outcome::default())
+        None => return Err(Error::task(format!("{path} does not exist")).hint("`create: true` makes it").into()),
+    }
+    let old = old.as_deref().unwrap_or_default();
+    let (new, message) = if is_absent { request.absent(old)? } else { request.present(old)? };
+    let found = is_absent.then(|| Lines::new(old).len() - Lines::new(&new).len());
+    let mut outcome = write_file(args, view, &path, &new)?.with("msg", if new == old { "" } else { &message });
+    outcome.fields.extend(found.map(|found| ("found".to_owned(), found.into())));
+    let backup = outcome.fields.get("backup_file").cloned().unwrap_or("".into());
+    Ok(outcome.with("backup", backup))
 }
 
 /// The lines in which a pattern is found. As in Python, it sees each with its newline.
@@ -106,7 +112,8 @@ impl Request {
         if self.first_match { found.first() } else { found.last() }.copied()
     }
 
-    fn present(&self, content: &[u8]) -> Result<Vec<u8>> {
+    /// The new content, and Ansible's words for the change.
+    fn present(&self, content: &[u8]) -> Result<(Vec<u8>, String)> {
         let line = self.line.as_deref().ok_or_else(|| Error::input("lineinfile needs `line`"))?;
         let line = line.strip_suffix('\n').unwrap_or(line);
         if self.backrefs && self.regexp.is_none() {
@@ -127,14 +134,15 @@ impl Request {
             };
             lines.insert(place.unwrap_or(lines.len()), line);
         }
-        Ok(lines.bytes())
+        Ok((lines.bytes(), if lines.len() > texts.len() { "line added" } else { "line replaced" }.to_owned()))
     }
 
     fn expanded(&self, line: &str, matched: &str) -> Result<String> {
         let Some(pattern) = self.regexp.as_deref().filter(|_| self.backrefs) else { return Ok(line.to_owned()) };
         let (matched, mut expanded) = (format!("{matched}\n"), String::new());
-        if let Ok(Some(captures)) = python_regex(pattern)?.captures(matched.as_str()) {
-            captures.expand(&python_replacement(line), &mut expanded);
+        let regex = python_regex(pattern)?;
+        if let Ok(Some(captures)) = regex.captures(matched.as_str()) {
+            captures.expand(&python_replacement(line, &regex)?, &mut expanded);
         }
         if expanded.contains(char::REPLACEMENT_CHARACTER) {
             return Err(
@@ -144,13 +152,13 @@ impl Request {
         Ok(expanded.strip_suffix('\n').unwrap_or(&expanded).to_owned())
     }
 
-    fn absent(&self, content: &[u8]) -> Result<Vec<u8>> {
+    fn absent(&self, content: &[u8]) -> Result<(Vec<u8>, String)> {
         let mut lines = Lines::new(content);
         let texts = lines.texts();
         let found =
             self.matches(&texts)?.or_else(|| self.line.as_ref().map(|line| positions(&texts, |text| text == line)));
         lines.remove(&found.ok_or_else(|| Error::input("lineinfile needs `line`, `regexp` or `search_string`"))?);
-        Ok(lines.bytes())
+        Ok((lines.bytes(), format!("{} line(s) removed", texts.len() - lines.len())))
     }
 }
 
@@ -165,23 +173,23 @@ mod tests {
     #[test]
     fn the_last_match_is_replaced_and_other_bytes_stay() {
         let request = setting("a=3", "^#?a=\\d$");
-        assert_eq!(request.present(b"a=1\n#a=2\n\xe9\n").unwrap(), b"a=1\na=3\n\xe9\n");
-        assert_eq!(request.present(b"\xef\xbb\xbfa=1\r\nb=2\r\n").unwrap(), b"\xef\xbb\xbfa=3\r\nb=2\r\n");
+        assert_eq!(request.present(b"a=1\n#a=2\n\xe9\n").unwrap().0, b"a=1\na=3\n\xe9\n");
+        assert_eq!(request.present(b"\xef\xbb\xbfa=1\r\nb=2\r\n").unwrap().0, b"\xef\xbb\xbfa=3\r\nb=2\r\n");
     }
 
     #[test]
     fn a_new_line_is_never_glued_to_the_last() {
-        assert_eq!(setting("a=3", "^a=").present(b"# note").unwrap(), b"# note\na=3\n");
-        assert_eq!(setting("a=3", "^a=").present(b"x\r\n# note").unwrap(), b"x\r\n# note\r\na=3\r\n");
+        assert_eq!(setting("a=3", "^a=").present(b"# note").unwrap().0, b"# note\na=3\n");
+        assert_eq!(setting("a=3", "^a=").present(b"x\r\n# note").unwrap().0, b"x\r\n# note\r\na=3\r\n");
     }
 
     #[test]
     fn placement_backrefs_and_removal() {
         let after = Request { after: Some("^x".into()), ..setting("n", "^n") };
-        assert_eq!(after.present(b"x1\nx2\ny\n").unwrap(), b"x1\nx2\nn\ny\n");
+        assert_eq!(after.present(b"x1\nx2\ny\n").unwrap().0, b"x1\nx2\nn\ny\n");
         let backrefs = Request { backrefs: true, ..setting(r"\1=$2", r"^(\w+)=1") };
-        assert_eq!(backrefs.present(b"key=1\n").unwrap(), b"key=$2\n");
-        assert_eq!(backrefs.present(b"key=5\n").unwrap(), b"key=5\n");
-        assert_eq!(setting("", "^x").absent(b"x1\ny\nx2").unwrap(), b"y\n");
+        assert_eq!(backrefs.present(b"key=1\n").unwrap().0, b"key=$2\n");
+        assert_eq!(backrefs.present(b"key=5\n").unwrap().0, b"key=5\n");
+        assert_eq!(setting("", "^x").absent(b"x1\ny\nx2").unwrap().0, b"y\n");
     }
 }

@@ -23,6 +23,10 @@ impl<'a> Lines<'a> {
         Self { bom, lines, newline }
     }
 
+    pub fn is_crlf(&self) -> bool {
+        self.newline == b"\r\n"
+    }
+
     pub fn len(&self) -> usize {
         self.lines.len()
     }

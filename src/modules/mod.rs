@@ -37,6 +37,7 @@ mod package;
 mod package_facts;
 mod pam_limits;
 mod pause;
+mod ping;
 mod replace;
 mod service_facts;
 mod set_fact;
@@ -52,6 +53,7 @@ mod undo;
 mod uri;
 mod user;
 mod wait_for;
+mod write;
 
 pub use action::{Action, Command, Condition, Reading, Restart, Verb, Wait};
 pub use adopt::{Adopted, adopt};
@@ -96,6 +98,7 @@ static MODULES: &[&Module] = &[
     &package_facts::MODULE,
     &pam_limits::MODULE,
     &pause::MODULE,
+    &ping::MODULE,
     &command::RAW,
     &replace::MODULE,
     &systemd::SERVICE,
@@ -138,6 +141,7 @@ pub fn only_looks(spec: &ModuleSpec) -> bool {
         &include_vars::MODULE,
         &kafka_facts::MODULE,
         &package_facts::MODULE,
+        &ping::MODULE,
         &service_facts::MODULE,
         &set_fact::MODULE,
         &setup::MODULE,
@@ -171,6 +175,8 @@ pub struct Outcome {
     /// Text to show the user.
     pub message: Option<String>,
     pub action: Option<Action>,
+    /// Must succeed before the task's edits are staged.
+    pub check: Option<Command>,
     /// kmend cannot tell that the action writes, so a playbook may declare that it does not.
     pub may_only_read: bool,
     /// It looked for files and found none, which an earlier opaque step may yet make.
@@ -184,6 +190,17 @@ impl Outcome {
 
     fn running(command: Command) -> Self {
         Self::acting(Action::Command(command))
+    }
+
+    fn setting(args: &Args, variables: Vec<(String, Var)>) -> Self {
+        let plain = |(name, value): &(String, Var)| match value {
+            Var::Final(value) => Some((name.clone(), serde_json::json!(value))),
+            Var::Lazy(value) => Some((name.clone(), serde_json::json!(value.constant()?))),
+            Var::Unknown => None,
+        };
+        let facts: serde_json::Map<_, _> =
+            variables.iter().filter(|_| args.task.register.is_some()).filter_map(plain).collect();
+        Self { variables, ..Self::default() }.with("ansible_facts", facts)
     }
 
     pub fn with(mut self, field: &str, value: impl Into<serde_json::Value>) -> Self {

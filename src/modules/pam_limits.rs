@@ -1,7 +1,7 @@
 //! `pam_limits`: one line of a limits file, as Ansible's module writes it.
 
-use super::attributes::BACKUP;
 use super::lines::Lines;
+use super::write::BACKUP;
 use super::{Args, Module, Outcome, optional, required, spec};
 use crate::host::{View, Viewed};
 use crate::model::Error;

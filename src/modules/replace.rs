@@ -1,6 +1,7 @@
 //! `replace`: replaces every match of a pattern in a file.
 
-use super::attributes::{BACKUP, GROUP, MODE, OWNER, write_file};
+use super::attributes::{GROUP, MODE, OWNER};
+use super::write::{BACKUP, VALIDATE, write_file};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
 use crate::host::{View, Viewed};
 use crate::model::{Error, Result};
@@ -19,6 +20,7 @@ pub static MODULE: Module = Module {
             GROUP,
             MODE,
             BACKUP,
+            VALIDATE,
         ],
     ),
     run,
@@ -47,8 +49,7 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         Some((new, count)) => (new, format!("{count} replacements made")),
         None => (old.to_vec(), String::new()),
     };
-    write_file(args, view, &path, &new)?;
-    Ok(Outcome::default().with("msg", message).with("rc", 0))
+    Ok(write_file(args, view, &path, &new)?.with("msg", message).with("rc", 0))
 }
 
 impl Request {
@@ -84,8 +85,8 @@ impl Request {
                 None => return Ok((text.to_owned(), 0)),
             }
         };
-        let (regex, replacement) =
-            (python_regex(&format!("(?m){}", self.regexp))?, python_replacement(&self.replacement));
+        let regex = python_regex(&format!("(?m){}", self.regexp))?;
+        let replacement = python_replacement(&self.replacement, &regex)?;
         let (inside, mut new, mut done, mut count) = (&text[section.clone()], text[..section.start].to_owned(), 0, 0);
         for captures in regex.captures_iter(inside) {
             let captures = captures.map_err(failed)?;
@@ -117,5 +118,17 @@ mod tests {
     fn other_encodings_are_never_damaged() {
         assert!(edit("a", "b", b"a\xe9").is_err());
         assert_eq!(edit("x", "b", b"a\xe9").unwrap(), None);
+    }
+
+    #[test]
+    fn a_group_or_an_escape_that_does_not_exist_is_refused() {
+        let with = |replacement: &str| {
+            Request { regexp: "(?P<key>a)=1".into(), replacement: replacement.into(), ..Request::default() }
+                .edit(b"a=1")
+        };
+        assert_eq!(with(r"\g<key>\t\1\\D\.$").unwrap().unwrap().0, b"a\ta\\D\\.$");
+        for replacement in [r"\2", r"\g<other>", r"\D"] {
+            assert!(with(replacement).unwrap_err().cause.contains(replacement));
+        }
     }
 }

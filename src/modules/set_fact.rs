@@ -17,5 +17,5 @@ fn run(args: &Args, _: &mut View) -> Viewed<Outcome> {
             Err(halt) => return Err(halt),
         }
     }
-    Ok(Outcome { variables, ..Outcome::default() })
+    Ok(Outcome::setting(args, variables))
 }

@@ -1,7 +1,8 @@
 //! `template`: renders a Jinja template to a path.
 
-use super::attributes::{BACKUP, GROUP, MODE, OWNER};
+use super::attributes::{GROUP, MODE, OWNER};
 use super::copy::{DEST, FORCE, place};
+use super::write::{BACKUP, VALIDATE};
 use super::{Args, Module, Outcome, required, spec};
 use crate::host::{View, Viewed};
 use crate::playbook::Var;
@@ -17,6 +18,7 @@ pub static MODULE: Module = Module {
             GROUP,
             MODE,
             BACKUP,
+            VALIDATE,
         ],
     ),
     run,

@@ -39,7 +39,7 @@ pub fn feed(input: &[u8]) {
     let (text, at) = (String::from_utf8_lossy(input), Location { file: "file".into(), line: 1 });
     let _ =
         (inventory(input), KNOWN.select(&text), yaml::parse(&at.file, &text), key_value::parse(&text, &at, |_| true));
-    let _ = (python_regex(&text), python_replacement(&text));
+    let _ = python_regex(&text).map(|regex| python_replacement(&text, &regex));
     let _ = config::ini::parse(&SourceFile { name: at.file.clone(), bytes: input.into(), is_vaulted: false });
     let _ = inventory::dynamic::read_answers(&mut Inventory::load(&[]).unwrap(), &at, |_| Ok(input.to_vec()));
     let _ = vault::decrypt(input);

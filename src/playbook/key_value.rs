@@ -67,6 +67,28 @@ pub fn unescape(text: &str) -> String {
             Some('n') => out.push('\n'),
             Some('r') => out.push('\r'),
             Some('t') => out.push('\t'),
+            Some('a') => out.push('\x07'),
+            Some('b') => out.push('\x08'),
+            Some('v') => out.push('\x0b'),
+            Some('f') => out.push('\x0c'),
+            Some(kind @ ('x' | 'u' | 'U')) => {
+                let digits = characters.as_str().get(
+                    ..if kind == 'x' {
+                        2
+                    } else if kind == 'u' {
+                        4
+                    } else {
+                        8
+                    },
+                );
+                match digits.and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?)) {
+                    Some(coded) => {
+                        out.push(coded);
+                        characters.nth(digits.map_or(0, str::len) - 1);
+                    }
+                    None => out.extend(['\\', kind]),
+                }
+            }
             Some(escaped @ ('\\' | '\'' | '"')) => out.push(escaped),
             Some(other) => out.extend(['\\', other]),
         }

@@ -6,6 +6,7 @@ use minijinja::Value;
 use super::config::Config;
 use super::python::{is_map, pairs};
 use super::template::{Entry, Shape, Template, Var, Vars};
+use super::{RenderError, Scope};
 use crate::model::Location;
 
 pub trait Overlay {
@@ -34,6 +35,20 @@ pub fn strongest(mut layers: impl Iterator<Item = Var>) -> Option<Var> {
         }
     }
     maps.into_iter().rev().reduce(|weaker, stronger| merged(&weaker, &stronger)).map(Var::Lazy)
+}
+
+impl Scope {
+    /// Lays each map of `vars` over the one that this scope has under its name.
+    pub fn merge_into(&self, vars: &mut Vars) -> Result<(), RenderError> {
+        for (name, var) in vars {
+            match (self.find(name)?, as_map(var)) {
+                (Some(Var::Unknown), Some(_)) => *var = Var::Unknown,
+                (Some(old), Some(new)) => *var = Var::Lazy(as_map(&old).map_or(new.clone(), |old| merged(&old, &new))),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
 }
 
 /// As in Ansible, `"{{ a_map }}"` is a string at this point.

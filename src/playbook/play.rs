@@ -188,7 +188,7 @@ pub(super) struct FileCache(Mutex<HashMap<Vec<Place>, SourceFile>>);
 
 #[derive(Clone, Debug)]
 pub struct Loop {
-    pub var: String,
+    pub var: Template,
     pub index_var: Option<String>,
     pub label: Option<Template>,
     pub pause: Option<Template>,

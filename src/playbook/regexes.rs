@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use fancy_regex::Regex;
 
+use super::key_value::unescape;
 use crate::model::{Error, Result};
 
 /// Patterns may be built from host data, so the cache starts afresh at this size.
@@ -82,19 +83,28 @@ fn starts_with_repeat_count(text: &str) -> bool {
     after_maximum.len() < text.len() && after_maximum.starts_with('}')
 }
 
-/// Turns `\1` and `\g<name>` into the syntax of `Captures::expand`.
-pub fn python_replacement(text: &str) -> String {
+/// Turns `\1` and `\g<name>` into the syntax of `Captures::expand`, which would take a missing group for an empty one.
+pub fn python_replacement(text: &str, regex: &Regex) -> Result<String> {
     static SPECIAL: LazyLock<regex::Regex> = LazyLock::new(|| {
-        regex::Regex::new(r"\\([1-9][0-9]?)|\\g<([0-9A-Za-z_]+)>|\\[nrt\\]|\$").expect("a fixed pattern")
+        regex::Regex::new(r"\\([1-9][0-9]?)|\\g<([0-9A-Za-z_]+)>|\\[A-Za-z\\]|\$").expect("a fixed pattern")
     });
+    let has = |group: &str| match group.parse::<usize>() {
+        Ok(number) => number < regex.captures_len(),
+        Err(_) => regex.capture_names().any(|name| name == Some(group)),
+    };
+    let mut bad = None;
     let replaced =
         SPECIAL.replace_all(text, |found: &regex::Captures| match (found.get(1).or(found.get(2)), &found[0]) {
-            (Some(group), _) => format!("${{{}}}", group.as_str()),
-            (_, r"\n") => "\n".to_owned(),
-            (_, r"\r") => "\r".to_owned(),
-            (_, r"\t") => "\t".to_owned(),
-            (_, "$") => "$$".to_owned(),
-            _ => "\\".to_owned(),
+            (Some(group), _) if has(group.as_str()) => format!("${{{}}}", group.as_str()),
+            (None, "$") => "$$".to_owned(),
+            (None, escape) if escape.ends_with(['a', 'b', 'f', 'n', 'r', 't', 'v', '\\']) => unescape(escape),
+            (_, other) => bad.insert(other.to_owned()).clone(),
         });
-    replaced.into_owned()
+    match bad {
+        Some(bad) => {
+            Err(Error::input(format!("the replacement has `{bad}`, which is no escape and no group of the pattern"))
+                .hint("double a backslash that is meant as text"))
+        }
+        None => Ok(replaced.into_owned()),
+    }
 }

@@ -275,6 +275,7 @@ impl Layers {
             "playbook_dir" => self.playbook_folder()?.absolute_name().into(),
             "inventory_dir" => inventory.folders.get(inventory.hosts[self.host?].folder?)?.absolute_name().into(),
             "role_name" | "ansible_role_name" => role()?.0.as_str().into(),
+            "ansible_search_path" => self.task.as_ref()?.search_path.iter().map(Place::absolute_name).collect(),
             "role_path" => role()?.1.absolute_name().into(),
             _ => return None,
         })

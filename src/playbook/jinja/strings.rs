@@ -43,9 +43,9 @@ pub fn gave_up(error: fancy_regex::Error) -> minijinja::Error {
 fn regex_replace(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     let [pattern, replacement, ignorecase, multiline, count, expected] =
         bind(arguments, ["pattern", "replacement", "ignorecase", "multiline", "count", "mandatory_count"])?;
-    let replacement = python_replacement(&text_or(replacement, "")?);
     let (text, count) = (text(value)?, count.map_or(Ok(0), usize::try_from)?);
     let regex = regex(pattern, &ignorecase, &multiline)?;
+    let replacement = python_replacement(&text_or(replacement, "")?, &regex).map_err(|error| invalid(error.cause))?;
     let (mut out, mut copied, mut replaced) = (String::new(), 0, 0);
     for found in all_matches(&regex, &text).take(if count == 0 { usize::MAX } else { count }) {
         let found = found?;

@@ -39,8 +39,8 @@ impl Loader {
             LOOPS.iter().filter_map(|(key, kind)| Some((*kind, self.template(fields, key)?))).collect();
         let control = fields.take("loop_control").unwrap_or_else(|| Template::scalar((), &fields.location));
         let mut control = Fields::new(&control, "`loop_control`")?;
-        let [var, index_var] = ["loop_var", "index_var"].map(|key| control.take_name(key));
-        let [label, pause] = ["label", "pause"].map(|key| self.template(&mut control, key));
+        let index_var = control.take_name("index_var");
+        let [var, label, pause] = ["loop_var", "label", "pause"].map(|key| self.template(&mut control, key));
         let [extended, has_all_items] = ["extended", "extended_allitems"].map(|key| control.take_bool(key));
         let break_when = self.conditions(&mut control, "break_when");
         self.refuse_rest(control);
@@ -49,7 +49,7 @@ impl Loader {
             return Err(over.error("the task has more than one loop"));
         }
         Ok(Some(Loop {
-            var: var?.unwrap_or_else(|| "item".to_owned()),
+            var: var.unwrap_or_else(|| Template::scalar("item", over.location())),
             index_var: index_var?,
             label,
             pause,

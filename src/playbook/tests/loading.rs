@@ -109,6 +109,7 @@ fn arguments_come_in_every_form_however_the_file_was_saved() {
       become: no
     - shell: ls
       args: {chdir: /}
+    - file: path='\x41\u00e9\b\d\xz'
 "#;
     for text in as_saved(text) {
         let playbook = load_files(&[("site.yml", &text)]).unwrap();
@@ -121,7 +122,8 @@ fn arguments_come_in_every_form_however_the_file_was_saved() {
             [
                 "path</a b>mode<{{ m | default('0644') }}> True",
                 "chdir</tmp>cmd<A=1  echo \"x  y\" | wc> False",
-                "chdir</>cmd<ls> True"
+                "chdir</>cmd<ls> True",
+                "path<Aé\x08\\d\\xz> True"
             ]
         );
     }

@@ -2,14 +2,14 @@
 - hosts: all
   become: true
   vars:
-    is_first: "{{ inventory_hostname == ansible_play_hosts[0] }}"
-    partner: "{{ ansible_play_hosts | difference([inventory_hostname]) | first }}"
+    is_first: "{{ inventory_hostname == ansible_play_hosts_all[0] }}"
+    partner: "{{ ansible_play_hosts_all | difference([inventory_hostname]) | first }}"
     lazy: "{{ defined_later }}!"
     layer: play
     seen: []
   vars_files:
     - vars/plain.yml
-    - ["vars/{{ ansible_facts.distribution }}.yml", "vars/{{ ansible_facts.os_family }}-{{ plain }}.yml"]
+    - [vars/absent.yml, "vars/{{ ansible_os_family | default('none') }}-{{ plain }}.yml", vars/plain.yml]
   roles:
     - { role: top, flavour: one }
     - { role: top, flavour: one }
@@ -20,6 +20,7 @@
     - import_tasks: loops.yml
     - import_tasks: includes.yml
     - import_tasks: others.yml
+    - import_tasks: results.yml
 
     - set_fact: { defined_later: later }
     - action: copy dest=/etc/work/by-action content={{ lazy }} mode={{ omit }}
@@ -60,5 +61,5 @@
   become: true
   gather_facts: false
   tasks:
-    - { meta: end_play, when: "inventory_hostname == ansible_play_hosts[0]" }
+    - { meta: end_play, when: "inventory_hostname == ansible_play_hosts_all[0]" }
     - copy: { dest: /etc/work/never, content: "" }

@@ -1,0 +1,1 @@
+whole: { more: 1 }
