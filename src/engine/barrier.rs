@@ -111,6 +111,7 @@ impl Stepper<'_> {
         {
             return Err(unplanned(&format!("a stop of {}", node.unit)).into());
         }
+        let first_start = self.first_start(deed.as_ref(), &review)?;
         let owned = |(target, edit): (&Target, &Edit)| (target.clone(), edit.clone());
         let mut commit =
             Commit { admin: self.run.admin.clone(), edits: staged.writes().map(owned).collect(), ..Commit::default() };
@@ -164,7 +165,10 @@ impl Stepper<'_> {
 
         let starts = |node: &&Node| matches!(&deed, Some(Deed { action: Action::Unit(Verb::Start, unit), .. }) if *unit == node.unit);
         let resumed = review.nodes.iter().find(starts).filter(|node| review.ledger.unfinished(node).is_some()).cloned();
-        staged.retain(|target| target.is_the_clusters() || matches!(target, Target::Memo(Memo::ExpectedFlags, _)));
+        staged.retain(|target| {
+            target.is_the_clusters() || matches!(target, Target::Memo(Memo::ExpectedFlags | Memo::FirstStart, _))
+        });
+        staged.extend(first_start);
         let mut watched = review.processes;
         watched.retain(|process| review.disturbed.iter().all(|node| Some(&node.unit) != process.unit.as_ref()));
         let stops = review.stops.into_iter().map(|node| (node.clone(), start_follows(&node))).collect();

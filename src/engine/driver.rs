@@ -144,6 +144,7 @@ impl Engine {
             program: &self.programs[play],
             others,
             has_local_work: self.has_local_work,
+            is_cold: self.is_cold,
         };
         let mut results = Vec::new();
         for (host, input) in inputs {

@@ -149,6 +149,10 @@ pub struct PlayFindings {
 impl PlayFindings {
     /// By the unit's name, since the play may only now be installing it.
     pub fn starts_kafka(&self) -> bool {
-        self.started.iter().any(|unit| ["kafka", "confluent"].iter().any(|name| unit.contains(name)))
+        self.started.iter().any(|unit| is_named_like_kafka(unit))
     }
+}
+
+pub fn is_named_like_kafka(unit: &str) -> bool {
+    ["kafka", "confluent"].iter().any(|name| unit.contains(name))
 }

@@ -11,6 +11,7 @@ mod drift;
 mod driver;
 mod evidence;
 mod explain;
+mod first_start;
 mod flow;
 mod hardware;
 mod history;

@@ -28,6 +28,12 @@ fn review(view: &mut View, staged: &Staged, action: Option<&Action>) -> Viewed<R
         Ok(nodes) => review.nodes = nodes,
         Err(error) => view.note(format!("the guards cannot look at Kafka here: {}", error.cause)),
     }
+    for (unit, _) in staged.memos(Memo::FirstStart) {
+        if view.is_ungated(unit)? {
+            review.processes.retain(|process| process.unit.as_deref() != Some(unit));
+            review.nodes.retain(|node| node.unit != unit);
+        }
+    }
     let has_changes = staged.changes().next().is_some();
     review.judged = all(review.nodes.iter().map(|node| {
         let restarts = matches!(action, Some(Action::Restart(all)) if all.iter().any(|it| it.node.unit == node.unit));

@@ -28,6 +28,8 @@ pub struct Context<'a> {
     pub others: Arc<HashMap<String, Learned>>,
     /// A delegated task changes something on the laptop.
     pub has_local_work: bool,
+    /// In an apply, no node was running when it began.
+    pub is_cold: bool,
 }
 
 pub struct Stepper<'a> {
@@ -297,6 +299,9 @@ impl Stepper<'_> {
         let (spec, is_here) = (call.task.module, matches!(self.delegate_of(call), Ok(None)));
         let may_change =
             call.task.directive.is_none() && !modules::only_looks(spec) && call.task.check_mode != Some(true);
+        if may_change && is_here {
+            self.foresee_start(call)?;
+        }
         let target = modules::find(spec).and_then(|module| module.target).filter(|_| is_here && may_change);
         let path = target.and_then(|target| target(&Args { task: &call.task, scope: &call.scope }).ok());
         match path.map(|path| self.viewing(&call.identity, None, |view| view.make_unknown(&path))) {

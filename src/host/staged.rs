@@ -62,6 +62,8 @@ pub enum Memo {
     StopAsked,
     /// The JVM flags that its next process must show.
     ExpectedFlags,
+    /// This run started it, as a new node or in a cluster that was down.
+    FirstStart,
     /// Its files go back to what its process started with, so its mark goes.
     Settled,
 }

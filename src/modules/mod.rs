@@ -60,6 +60,7 @@ pub use adopt::{Adopted, adopt};
 pub use args::{Args, number, strings};
 pub use command::command_fields;
 pub use kafka_jvm::{current_heap, largest_heap, usable_memory};
+pub use systemd::unit_to_start;
 
 use crate::host::{View, Viewed};
 use crate::playbook::{Learned, ModuleSpec, Param, Var};

@@ -43,7 +43,7 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         view.set_enabled(unit, enabled)?;
     }
 
-    let runs_kafka = processes.iter().any(|process| process.unit.as_deref() == Some(unit));
+    let runs_kafka = processes.iter().any(|process| process.unit.as_deref() == Some(unit)) && !view.is_ungated(unit)?;
     let is_active = view.memo(Memo::Active, unit)?.map_or(status.is_active(), |memo| memo == "yes");
     let node = if is_active && runs_kafka { view.nodes()?.into_iter().find(|node| node.unit == unit) } else { None };
     let state = args.choice("state", &["started", "stopped", "restarted", "reloaded"]);
@@ -68,6 +68,17 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let status: serde_json::Map<_, _> =
         status.properties().map(|(key, value)| (key.to_owned(), value.into())).collect();
     Ok(outcome.with("name", name).with("status", status))
+}
+
+/// The unit that a task of this module starts, unless Kafka runs in it already.
+pub fn unit_to_start(args: &Args, view: &mut View) -> Viewed<Option<String>> {
+    let is_ours = [&SYSTEMD, &SERVICE].iter().any(|module| module.spec.name == args.task.module.name);
+    if !is_ours || !matches!(args.text("state")?.as_deref(), Some("started" | "restarted")) {
+        return Ok(None);
+    }
+    let (status, processes) = (view.unit_status(&full_unit_name(&args.required("name")?)), view.processes());
+    let (unit, processes) = (status?.get("Id").to_owned(), processes?);
+    Ok(processes.iter().all(|process| process.unit.as_ref() != Some(&unit)).then_some(unit))
 }
 
 /// A stop waits to see what follows: a start makes the two one restart, and a barrier trips a guard.

@@ -9,6 +9,7 @@ mod clusters;
 mod drift;
 mod facts;
 mod failures;
+mod first_install;
 mod gate;
 mod guards;
 mod history;
