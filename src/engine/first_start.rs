@@ -1,13 +1,28 @@
-//! A role that installs Kafka starts it, and then its handlers restart it. That needs no gate, and could not pass one.
+//! A role that installs Kafka makes its user and its unit, starts it, and then has its handlers restart it.
+//! A preview finds none of these on the host, and the restart could not pass a gate.
 
 use super::barrier::Deed;
 use super::host_run::is_named_like_kafka;
 use super::review::Review;
 use super::step::{Call, Stepper};
-use crate::host::{FirstStart, Halt, Staged, Viewed};
+use crate::host::{FirstStart, Halt, Identity, Staged, Viewed, attempt};
 use crate::modules::{self, Action, Args, Verb};
 
 impl Stepper<'_> {
+    /// Whether a task is to run as a user that an earlier step has yet to make, and so cannot look at the host yet.
+    pub fn awaits_its_user(&mut self, call: &Call) -> Viewed<bool> {
+        let is_early = self.is_lookahead || self.plan.is_none() && self.run.after_opaque;
+        let (Identity::Sudo(user), true) = (&call.identity, is_early) else { return Ok(false) };
+        if call.identity == Identity::root() {
+            return Ok(false);
+        }
+        match self.viewing(&self.run.admin.clone(), None, |view| attempt(view.user(user.trim_start_matches('#')))) {
+            Ok((found, _)) => Ok(found.is_err()),
+            Err(Halt::Unread) if self.is_lookahead => Ok(true),
+            Err(halt) => Err(halt),
+        }
+    }
+
     /// In a preview: a unit that is known only after apply will be started all the same, and that decides
     /// whether the hosts go together.
     pub fn foresee_start(&mut self, call: &Call) -> Viewed<()> {

@@ -246,6 +246,10 @@ impl Stepper<'_> {
         if let Some(directive) = &task.directive {
             return self.follow(&call, directive);
         }
+        if self.awaits_its_user(&call)? {
+            call.identity = self.run.admin.clone();
+            return self.unknown(&call);
+        }
         self.run_as(&call.identity);
         let module = modules::find(task.module).ok_or_else(|| Error::input("there is no such module"))?;
         let args = Args { task, scope: &call.scope };

@@ -3,11 +3,12 @@
 use crate::lab::*;
 use crate::support::*;
 
-/// The unit's owner does not exist yet, so the unit is known only after apply.
+/// The owner does not exist yet, so its task and the unit are known only after apply.
 const INSTALL: &str = "- hosts: brokers
   become: true
   tasks:
     - user: name={{ unit }}-owner
+    - { copy: 'dest=/tmp/{{ unit }}-note content=mine', become_user: '{{ unit }}-owner' }
     - copy: { src: /srv/unit, remote_src: true, dest: '/etc/systemd/system/{{ unit }}.service', owner: '{{ unit }}-owner' }
       notify: restart
     - systemd: name={{ unit }} state=started enabled=true daemon_reload=true
