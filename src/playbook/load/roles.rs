@@ -60,6 +60,10 @@ impl Loader {
         }
         let mut fields = Fields::new(item, "a role")?;
         let name = fields.take_name("role")?.or(fields.take_name("name")?);
+        // A dependency may name only where Galaxy got it from.
+        let installed_as =
+            |src: String| src.split(',').next()?.rsplit('/').next().map(|it| it.trim_end_matches(".git").into());
+        let name = if name.is_some() { name } else { fields.take_name("src")?.and_then(installed_as) };
         let name = name.ok_or_else(|| Error::input("the entry names no role").hint("add `role: NAME`"))?;
         let mut options: Vec<_> =
             fields.rest.iter().map(|(key, entry)| format!("{key}={}", spelling(&entry.value))).collect();

@@ -199,6 +199,20 @@ fn templates_that_never_end_are_refused() {
 }
 
 #[test]
+fn a_dependency_may_be_named_by_its_source() {
+    let playbook = load_files(&[
+        ("site.yml", "- {hosts: all, roles: [a]}"),
+        (
+            "roles/a/meta/main.yml",
+            "dependencies: [{src: us.java, version: 1.1.0}, {src: 'git+ssh://git/us/zk.git,v2'}]",
+        ),
+        ("roles/us.java/tasks/main.yml", "- debug:"),
+        ("roles/zk/tasks/main.yml", "- debug:"),
+    ]);
+    assert_eq!(tasks(&playbook.unwrap().plays[0]).len(), 2);
+}
+
+#[test]
 fn imports_that_never_end_are_refused() {
     let site = ("site.yml", "- {hosts: all, roles: [a]}");
     for files in [
