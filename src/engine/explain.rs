@@ -13,6 +13,9 @@ use crate::playbook::{Scope, ScopeRequest, Value, to_text};
 /// The modules through which the built-in roles apply a profile.
 const TUNERS: [&str; 4] = ["kafka_limits", "kafka_sysctl", "kafka_jvm", "kafka_properties"];
 
+/// A longer diff, in bytes, is of data rather than of settings.
+const LARGEST_CONFIG: usize = 256 << 10;
+
 /// By canonical name.
 #[derive(Default)]
 struct Reasons {
@@ -83,6 +86,9 @@ fn entries(map: &Value) -> Vec<(String, String)> {
 }
 
 fn name_settings(change: &mut Change, forcing: &[&str], reasons: &Reasons) {
+    if change.diff.len() > LARGEST_CONFIG {
+        return;
+    }
     let settings = in_diff(&change.diff).into_iter().map(|(key, [from, to])| Setting {
         restarts: change.kind == ChangeKind::File && forcing.iter().any(|reason| is_about(reason, &key)),
         why: to.as_ref().and_then(|to| reasons.why(&key.name, to)),

@@ -19,7 +19,7 @@ const SECRET_ENDINGS: &str = "token|license|(?:keystore|master|access|api|accoun
 const ABOUT_A_SECRET: &str = "(?:file(?:name)?|path|location|dir|url|uri|class|provider|source|type|algorithm\
     |length|iterations|enabled?|authentication|policy|protocol|topic|nopasswd|[._-](?:ms|seconds|name|mode))s?";
 
-/// Secrets that are known by their form, whatever key they stand under. The one group that matches is the secret.
+/// Secrets that are known by their form, whatever key they stand under. The group is the secret.
 const FORMS: [&str; 7] = [
     r#"://[^ \t/:"']*:([^ \t/"]+)@"#,
     r#"\bcurl\b.*?[ \t](?:-u|--user)[ \t=]*["']?[^ \t:]*:([^ \t"']+)"#,
@@ -44,7 +44,8 @@ static SUSPECT: LazyLock<Regex> =
     LazyLock::new(|| regex(&format!("(?i-u){SECRET_WORDS}|{SECRET_ENDINGS}|user_|PRIVATE KEY")));
 /// A key, the quote that closes it, and its separator.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)([\w.@-]+)(\\?["'])?([ \t]*[=:][ \t]*|[ \t]+)"#));
-static FORM: LazyLock<Regex> = LazyLock::new(|| regex(&FORMS.join("|").replace(r"\b", r"(?-u:\b)")));
+/// Apart, since the text that one spans may hold another.
+static FORM: LazyLock<[Regex; 7]> = LazyLock::new(|| FORMS.map(|form| regex(&form.replace(r"\b", r"(?-u:\b)"))));
 static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| regex(r"\.(?:ya?ml|j2|json|ini|cfg|conf|properties|env|sh)$"));
 static SECRET_FILE: LazyLock<Regex> = LazyLock::new(|| regex(SECRET_FILES));
 static PEM_MARKER: LazyLock<Regex> = LazyLock::new(|| regex("-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
@@ -79,7 +80,7 @@ pub fn hidden_in<'a>(line: &'a str, masked: &str) -> Vec<&'a str> {
 /// One line for each of `text.split_inclusive('\n')`, with its ending, and `********` for each secret.
 pub fn mask_lines(text: &str) -> Vec<String> {
     let lines = text.split_inclusive('\n');
-    if !SUSPECT.is_match(text) && !FORM.is_match(text) && !vaulted::is_in(text) {
+    if !SUSPECT.is_match(text) && !FORM.iter().any(|form| form.is_match(text)) && !vaulted::is_in(text) {
         return lines.map(String::from).collect();
     }
     let mut masker = Masker::default();
@@ -140,7 +141,8 @@ impl Masker {
         if suspect {
             self.find_pairs(line, from);
         }
-        self.found.extend(FORM.captures_iter(line).filter_map(|form| Some(form.iter().flatten().nth(1)?.range())));
+        let forms = FORM.iter().filter(|form| form.is_match(line)).flat_map(|form| form.captures_iter(line));
+        self.found.extend(forms.filter_map(|form| Some(form.get(1)?.range())));
         if suspect || self.in_private_key {
             self.find_private_keys(line);
         }
@@ -315,7 +317,7 @@ mod tests {
             ("url=https://bob:é@y@host:1/a", "url=https://bob:*@host:1/a"),
             ("a.LoginModule required\n user_bob=x;\nuser_name=b", "a.LoginModule required\n user_bob=*\nuser_name=b"),
             ("b1: secrets.yml:12: token=x is bad", "b1: secrets.yml:12: token=* is bad"),
-            ("curl -s -u bob:x http://a", "curl -s -u bob:* http://a"),
+            ("curl -x http://p:x@q -u bob:x http://a", "curl -x http://p:*@q -u bob:* http://a"),
             ("h=Bearer 0123456789abcdef j=eyJhbGciOiJ9.eyJzdWIiOiJ9.c2ln;", "h=Bearer * j=*;"),
             (
                 "a=glpat-0123456789abcdefghij b=https://hooks.slack.com/services/T0/B0/x",

@@ -28,6 +28,21 @@ fn keep(name: &str, content: &str) {
     fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name), content).unwrap();
 }
 
+/// Terminal output as SVG, in lighter colours than VGA's.
+fn picture(output: &str) -> String {
+    let lighter = [
+        ("#000000", "#161b22"),
+        ("#AAAAAA", "#E3E8EE"),
+        ("#AA0000", "#FF8A80"),
+        ("#00AA00", "#6FDC8C"),
+        ("#AA5500", "#F0BD55"),
+        ("#AA00AA", "#E2A3FF"),
+        ("#00AAAA", "#6CD4E0"),
+        ("opacity: 0.4", "opacity: 0.6"),
+    ];
+    lighter.iter().fold(anstyle_svg::Term::new().render_svg(output), |svg, (from, to)| svg.replace(from, to))
+}
+
 const FLEET_PLAY: &str = r#"
 - hosts: all
   become: true
@@ -162,11 +177,11 @@ fn a_saved_plan_shows_what_forces_a_restart_and_outlasts_a_killed_roll() {
     let mut coloured = lab.laptop(kmend_binary());
     coloured.args("plan -i inventory -t properties -e @vars.yml --out saved.json".split(' '));
     let coloured = Run::of(coloured.env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR")).succeeded().stdout;
-    keep("plan.svg", &anstyle_svg::Term::new().render_svg(&coloured));
+    keep("plan.svg", &picture(&coloured));
 
     let apply = "apply --plan saved.json -e @vars.yml";
     let run = says(kmend(&lab, "apply --plan saved.json").exited(5), "it was made with -e");
-    keep("refused.txt", &says(run, "the change to the cluster's num.io.threads is in the saved plan").stderr);
+    says(run, "the change to the cluster's num.io.threads is in the saved plan");
     // No file of the plan moves, but the restart would bring this in.
     drop_in(&lab, "broker3", "Environment=KAFKA_HEAP_OPTS=-Xmx300m");
     says(kmend(&lab, apply).exited(5), "broker3: the restart would bring in what the saved plan does not");

@@ -12,6 +12,9 @@ use crate::formats::{sysctl, vaulted};
 use crate::host::{Edit, Entry, Kind, State, Target, View, Viewed};
 use crate::model::{After, Change, ChangeKind, Content, SavedChange};
 
+/// A larger one is an archive or a program, in which masking finds nothing and takes seconds.
+const LARGEST_MASKED_BINARY: usize = 1 << 20;
+
 /// `staged` is the edit of the same name, if there is one.
 pub fn record(change: &Change, staged: Option<(&Target, &Edit)>) -> SavedChange {
     let (target, diff) = (vaulted::mask(&change.target), vaulted::mask(&change.diff));
@@ -55,8 +58,11 @@ fn path(entry: &Entry, content: Option<Content>) -> After {
     After::Path { is, mode: entry.attributes.mode, owner, group, content }
 }
 
-/// Without its zero bytes, UTF-16 shows its secrets as other text does.
 fn readable(bytes: &[u8]) -> String {
+    if bytes.len() > LARGEST_MASKED_BINARY && bytes.contains(&0) {
+        return hex::encode(Sha256::digest(bytes));
+    }
+    // Without its zero bytes, UTF-16 shows its secrets as other text does.
     text_of(bytes).replace('\0', "")
 }
 

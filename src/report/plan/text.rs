@@ -76,7 +76,7 @@ fn framed(diff: &Diff, body: String, notices: &[String]) -> String {
     };
     out += &body;
     for (name, why) in &diff.reasons {
-        out += &format!("    {}\n", style(plain(&format!("why {name}: {}", why.replace('\n', " ")))).dim());
+        out += &format!("    {}\n", plain(&format!("why {name}: {}", why.replace('\n', " "))));
     }
     for notice in notices {
         out += &format!("    {}\n", style(format!("! clients will notice: {}", plain(notice))).yellow());
