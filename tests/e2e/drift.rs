@@ -254,6 +254,14 @@ fn a_rolled_back_change_is_not_tried_again_and_no_wave_begins_after_the_window()
     assert_eq!(listed(&kmend(&lab, &fix).exited(3), "drift"), ["dynamic_config not_in_playbook"]);
     assert_unnoticed(&lab, producer);
 
+    // A roll that halts with nothing to roll back is not carried on by the next run.
+    BROKERS.iter().filter(|host| **host != first).for_each(|host| drop_in(&lab, host, "KillSignal=SIGKILL"));
+    let rest = format!("drift role.yml --fix --max-hosts 3 --window '{}'", open_window());
+    says(kmend(&lab, &rest).exited(1), "did not shut down cleanly");
+    let rolled = restarts(&lab);
+    says(kmend(&lab, &rest).exited(3), "halted its roll");
+    assert_eq!(restarts(&lab), rolled);
+
     // A broker that someone has stopped is neither started by a handler, nor given files that nothing would prove.
     lab.sh(&first, &format!("systemctl stop kafka; sed -i '{edit}' {CONFIG}"));
     lab.write("quiet.yml", HANDLER_PLAY.replace("notify: restart", ""));
@@ -370,6 +378,11 @@ fn opaque_steps_never_run_and_an_unreachable_host_is_never_clean() {
     assert_eq!(metric(&metrics(), "exit_code"), Some(2.0));
     assert!(hook.take()[0].contains("No host was checked"));
 
+    kmend(&lab, r#"drift site.yml --metrics 'a "b" \.prom'"#).exited(2);
+    check_metrics(&fs::read_to_string(lab.dir().join(r#"a "b" \.prom"#)).unwrap());
+
+    let at_a_terminal = format!("{} drift -i inventory -K", kmend_binary().display());
+    says(Run::of(lab.laptop("script").args(["-qec", &at_a_terminal, "/dev/null"])).exited(2), "-K needs a terminal");
     says(kmend(&lab, "drift --fix").exited(2), "--fix needs a named playbook");
     says(kmend(&lab, "drift site.yml --metrics .").exited(2), "not a regular file");
     let units = kmend(&lab, &format!("drift site.yml --webhook={} --print-units", hook.url)).succeeded();

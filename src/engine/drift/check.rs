@@ -207,8 +207,10 @@ impl Engine {
         let refused = drifted.iter().filter_map(|target| Some(((*target).clone(), refusal(target)?)));
         let fight = || Why::Reverted.because("restarts have not made it last; find the cause, then run `kmend apply`");
         let fought_over = running.precedent.reverted.iter().filter(|(_, reverts)| reverts.with_restart >= FIGHT);
+        let halted = running.precedent.halted.as_ref();
+        let halted = halted.map(|run| Why::Step.because(format!("run {run} halted its roll; `kmend apply` goes on")));
         let is_futile = running.precedent.bare_restarts >= FIGHT && running.alters_start.is_empty();
-        let no_restart = running.no_restart.clone().or(is_futile.then(fight));
+        let no_restart = running.no_restart.clone().or(halted).or(is_futile.then(fight));
         Case {
             steps,
             refused: refused.collect(),

@@ -9,8 +9,13 @@ use crate::host::{Journal, PastChange, PastRun, PastState, Staged, Target};
 /// Long enough to span a few weekly windows.
 const MEMORY: SignedDuration = SignedDuration::from_hours(30 * 24);
 
+/// The step by which a roll that failed tells the hosts that were still waiting.
+pub const HALTED: &str = "the roll halted before this host's turn";
+
 #[derive(Debug, Default)]
 pub struct Precedent {
+    /// A run of drift that halted its roll, and that nobody has followed up here.
+    pub halted: Option<String>,
     /// A run that was rolled back and that the staged edits would repeat, and its targets.
     pub rolled_back: Option<(String, BTreeSet<Target>)>,
     pub reverted: BTreeMap<Target, Reverts>,
@@ -57,7 +62,9 @@ impl Precedent {
         }
         let restarts = kept().take_while(|run| is_recent_drift(run)).filter(|run| has_restarted(run));
         let bare_restarts = restarts.filter(|run| run.changes().is_empty()).count();
-        Self { rolled_back: repeated(journal, staged), reverted, bare_restarts }
+        let mut unattended = journal.runs.iter().rev().take_while(|run| is_recent_drift(run));
+        let halted = unattended.find(|run| run.steps().any(|step| step == HALTED)).map(|run| run.stamp.id.clone());
+        Self { halted, rolled_back: repeated(journal, staged), reverted, bare_restarts }
     }
 }
 
@@ -92,7 +99,7 @@ mod tests {
         Edit { before, after, identity: Identity::root(), hidden: false, emptied: false }
     }
 
-    /// Each run is `COMMAND DAYS-AGO BEFORE AFTER`, and then any of `restart` and `rollback`.
+    /// Each run is `COMMAND DAYS-AGO BEFORE AFTER`, and then any of `restart`, `rollback` and `halt`.
     fn precedent(runs: &[&str], before: &str, after: &str) -> Precedent {
         let now = Timestamp::now();
         let run = |text: &&str| {
@@ -103,6 +110,7 @@ mod tests {
             let edited = PastEdit::new(Edited::Kernel(KEY.into()), &edit(words[2], words[3]));
             record.edits.extend((words[2] != words[3]).then_some(edited));
             record.restarted = words.contains(&"restart").then(|| "kafka.service".into());
+            record.step = words.contains(&"halt").then(|| HALTED.into());
             let is_rolled_back = words.contains(&"rollback");
             PastRun { stamp, entries: vec![JournalEntry { path: String::new(), user: None, is_rolled_back, record }] }
         };
@@ -130,6 +138,12 @@ mod tests {
         assert!(is_barred(&["drift 2 60 1 restart rollback", "drift 1 60 2 restart rollback"], "1"));
         assert!(!is_barred(&["drift 1 60 1 restart rollback"], "2"));
         assert!(!is_barred(&["drift 2 60 1 restart rollback", "apply 1 60 1 restart"], "1"));
+    }
+
+    #[test]
+    fn a_halted_roll_waits_for_a_person() {
+        assert!(precedent(&["drift 2 1 1 halt", "drift 1 60 1"], "1", "1").halted.is_some());
+        assert!(precedent(&["drift 2 1 1 halt", "apply 1 60 1"], "1", "1").halted.is_none());
     }
 
     #[test]
