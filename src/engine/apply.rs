@@ -40,6 +40,7 @@ impl Engine {
     }
 
     async fn apply_plays(&mut self, plan: &Plan) -> Result<()> {
+        self.site.stamp_run(plan);
         let planned = self.dynamic_changes()?;
         self.prepare(plan, &planned).await?;
         let findings = std::mem::take(&mut self.findings);

@@ -58,6 +58,9 @@ impl Site {
         if let Some(undo) = run.hosts.iter().find_map(|host| host.undone_by.as_ref()) {
             self.events.done("undo", format!("only what {undo} left is still to do; to go further back, name a run"));
         }
+        for host in other_hosts(&journals, &run.id).filter(|host| !self.all_hosts.contains(host)) {
+            self.events.done("undo", format!("cannot be undone: what it did on {host}, which the inventory lacks"));
+        }
         // The last to write goes first, as in a rollback.
         let users = |run: &PastRun| -> Vec<String> {
             let users = run.entries.iter().rev().filter(|entry| !entry.record.edits.is_empty());
@@ -67,7 +70,7 @@ impl Site {
         let users: BTreeMap<_, _> =
             journals.iter().filter_map(|(host, it)| Some((host, users(it.run(&run.id)?)))).collect();
         self.play_hosts.iter_mut().for_each(|hosts| hosts.extend(others.iter().cloned()));
-        self.stamp_run(Some(run.id.clone()));
+        self.stamp.undoes = Some(run.id.clone());
         let mut engine = Engine::new(self)?;
         let undo = serde_json::json!({ "run": run.id, "users": users });
         engine.preset.set("kmend_undo", Var::Final(minijinja::value::Serde(undo).into()));

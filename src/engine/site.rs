@@ -138,7 +138,7 @@ impl Site {
         let stamp = super::stamp::stamp(&options, playbook.as_deref());
         let holder = format!("{} (PID {}), since {:.0}", stamp.by, std::process::id(), stamp.at);
         let roller = Roller::new(events.clone(), interrupt.clone(), options.hooks.clone(), holder);
-        let mut site = Self {
+        Ok(Self {
             options,
             variables,
             fleet,
@@ -152,9 +152,7 @@ impl Site {
             drift: None,
             all_hosts,
             limit,
-        };
-        site.stamp_run(None);
-        Ok(site)
+        })
     }
 
     pub(super) fn limited(&self, hosts: &[String]) -> Vec<String> {

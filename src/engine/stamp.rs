@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use super::site::{Options, Site};
 use crate::host::RunStamp;
+use crate::model::Plan;
 use crate::playbook::Playbook;
 
 pub(super) fn stamp(options: &Options, playbook: Option<&Playbook>) -> RunStamp {
@@ -26,11 +27,11 @@ pub(super) fn stamp(options: &Options, playbook: Option<&Playbook>) -> RunStamp 
 }
 
 impl Site {
-    /// Completes the stamp, once the hosts are known.
-    pub(super) fn stamp_run(&mut self, undoes: Option<String>) {
-        let mut known: HashSet<&String> = self.kafka_hosts.iter().collect();
-        let others: Vec<String> = self.play_hosts.iter().flatten().filter(|host| known.insert(host)).cloned().collect();
-        self.stamp = RunStamp { undoes, other_hosts: self.limited(&others), ..self.stamp.clone() };
+    /// Completes the stamp, ahead of the first write.
+    pub(super) fn stamp_run(&mut self, plan: &Plan) {
+        let kafka_hosts: HashSet<&String> = self.kafka_hosts.iter().collect();
+        let others = plan.hosts.iter().filter(|host| !host.changes.is_empty() && !kafka_hosts.contains(&host.name));
+        self.stamp.other_hosts = others.map(|host| host.name.clone()).collect();
         self.roller.stamp = self.stamp.clone();
     }
 }

@@ -25,7 +25,7 @@ pub struct RunStamp {
     /// Of the playbook's checkout. It ends in `-dirty` if that held uncommitted changes.
     pub commit: Option<String>,
     pub undoes: Option<String>,
-    /// The run's hosts that are not among the Kafka hosts, where a later command would not look by itself.
+    /// The hosts that it changes and that are not among the Kafka hosts, where a later command would not look by itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_hosts: Vec<String>,
 }
@@ -195,5 +195,23 @@ mod as_text {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_a_vaulted_value_on_either_side_is_recorded_as_hidden() {
+        vaulted::remember("journal-zzq");
+        let is_hidden = |sides: [&str; 2]| {
+            let file = |text: &str| Entry { content: Some(text.as_bytes().into()), ..Entry::new(Kind::File) };
+            let [before, after] = sides.map(|text| State::Entry(file(text)));
+            let edit = Edit { before, after, identity: Default::default(), hidden: false, emptied: false };
+            PastEdit::new(Edited::Path("/f".into()), &edit).hidden
+        };
+        let cases = [["a=1", "a=journal-zzq"], ["a=journal-zzq", "a=1"], ["a=1", "a=2"]];
+        assert_eq!(cases.map(is_hidden), [true, true, false].map(Some));
     }
 }

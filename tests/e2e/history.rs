@@ -62,8 +62,9 @@ fn undo_gives_back_the_bytes_and_the_running_settings_and_survives_a_kill() {
 
     // A file that never came into force needs no restart to go back, and nor does a dynamic value.
     let properties = r#"-e '{"kmend_properties": {"num.network.threads": 4, "min.insync.replicas": 2}}'"#;
-    kmend(&lab, &format!("apply --no-restart {ONLY_PROPERTIES} {properties}")).succeeded();
-    says(kmend(&lab, "undo").exited(5), "--allow less-durable");
+    let topics = r#"--tags=topics -e '{"kmend_topics": [{"name": "made", "replication_factor": 3}]}'"#;
+    kmend(&lab, &format!("apply --no-restart {ONLY_PROPERTIES} {properties} {topics}")).succeeded();
+    says(says(kmend(&lab, "undo").exited(5), "--allow less-durable"), "cannot be undone: kafka_topic: made");
     let undone = json(&kmend(&lab, "undo --format json --allow less-durable").succeeded());
     assert_eq!(undone["plan"]["hosts"][0]["restart_pending"], json!([]));
     assert_eq!(undone["plan"]["cluster"][0]["target"], "the cluster's min.insync.replicas");
@@ -168,6 +169,13 @@ fn every_kind_goes_back_and_forth(lab: &Lab) {
     let redone = kmend(lab, &format!("undo {undo}")).succeeded();
     assert_state(lab, HOST, &after);
     assert!([previewed, undone, listed, redone].iter().all(|run| !run.to_string().contains("s3cret")));
+    kmend(lab, &format!("undo {id}")).succeeded();
+
+    // This is what a broker's rollback runs.
+    let last = newest(lab);
+    let theirs = format!("su -s /bin/sh nobody -c 'sh /var/tmp/kmend-65534/journal/{last}-*/restore.sh'");
+    lab.sh(HOST, &format!("for it in $(ls -rd /var/lib/kmend/journal/{last}-*); do sh $it/restore.sh; done; {theirs}"));
+    assert_state(lab, HOST, &after);
     kmend(lab, &format!("undo {id}")).succeeded();
     assert_state(lab, HOST, &before[0]);
 }

@@ -89,5 +89,7 @@ fn kmend_works_through_inventory_variables_on_a_sparse_host() {
         lab.sh(HOST, "cd /srv; stat -c %a:%U a*/ a*/c ran; cat link"),
         "2750:kafka\n440:kafka\n644:root\nDebian"
     );
+    says(kmend(&lab, "undo -l odd").succeeded(), "cannot be undone: command");
+    assert_eq!(lab.sh(HOST, "ls /srv"), "ran");
     says(kmend(&lab, "status -l odd").succeeded(), "4.3.1");
 }
