@@ -42,6 +42,9 @@ impl Commit {
 
     /// `number` tells this commit from the run's others on the host.
     pub async fn write(mut self, remote: &Remote, run: &RunStamp, number: usize) -> Result<()> {
+        // A unit is disabled while its file is still there, and a restore enables it once the file is back.
+        self.edits
+            .sort_by_key(|(to, edit)| !(matches!(to, Target::Enabled(_)) && edit.after.value() == Some("disabled")));
         let mut parts: Vec<&[(Target, Edit)]> = self.edits.chunk_by(|a, b| a.1.identity == b.1.identity).collect();
         if parts.first().is_none_or(|part| part[0].1.identity != self.admin) {
             parts.insert(0, &[]);
@@ -159,14 +162,9 @@ impl Script {
             }
             (Target::Enabled(unit), ..) => {
                 let command = |state: &str| format!("systemctl -q {} -- {}", state.trim_end_matches('d'), quote(unit));
-                // A unit can be disabled only while its file is still there.
-                if after == "disabled" {
-                    self.finishes.insert(0, command(after));
-                    self.undos.insert(0, command(before));
-                } else {
-                    self.last.push(command(after));
-                    self.undos.push(command(before));
-                }
+                let stage = if after == "disabled" { &mut self.finishes } else { &mut self.last };
+                stage.push(command(after));
+                self.undos.push(command(before));
                 self.manifest.push(PastEdit::new(Edited::Unit(unit.clone()), edit));
             }
             (Target::SystemdReload, ..) => self.reloads = true,

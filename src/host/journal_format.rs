@@ -50,12 +50,15 @@ pub struct Record {
     /// Something that no journal can put back, such as a command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
+    /// The cluster that the record is about, if it is not about the host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
 }
 
 impl Record {
     pub fn new(stamp: &RunStamp) -> Self {
-        let (edits, running, marked, restarted, step) = Default::default();
-        Self { version: VERSION, stamp: stamp.clone(), edits, running, marked, restarted, step }
+        let (edits, running, marked, restarted, step, cluster) = Default::default();
+        Self { version: VERSION, stamp: stamp.clone(), edits, running, marked, restarted, step, cluster }
     }
 
     pub fn of_step(stamp: &RunStamp, step: &str) -> Self {

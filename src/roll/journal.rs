@@ -16,6 +16,8 @@ impl Roller {
     /// Records a change to a cluster, ahead of making it: on the host of the one `broker` that it concerns, or else on
     /// every locked host, so that losing one loses nothing.
     pub async fn journal(&self, cluster: &Cluster, broker: Option<i32>, record: &Record) -> Result<()> {
+        let mut record = record.clone();
+        record.cluster = Some(cluster.id.clone());
         let own = locked(cluster).find(|member| Some(member.node.id) == broker);
         let mut members: Vec<&Member> = own.map_or_else(|| locked(cluster).collect(), |own| vec![own]);
         members.sort_by_key(|member| &member.node.host);

@@ -58,7 +58,8 @@ fn is_void(view: &mut View, mark: &Mark, journal: &Journal) -> Viewed<bool> {
     let is_named = |run: &&PastRun| mark.journals.iter().any(|name| name.starts_with(&run.stamp.id));
     let runs: Vec<&PastRun> = journal.runs.iter().filter(is_named).collect();
     // A command may have changed anything.
-    if mark.whole_roll || runs.is_empty() || runs.iter().any(|run| run.steps().next().is_some()) {
+    let has_acted = runs.iter().flat_map(|run| run.records()).any(|it| it.step.is_some() && it.cluster.is_none());
+    if mark.whole_roll || runs.is_empty() || has_acted {
         return Ok(false);
     }
     let entries = runs.iter().flat_map(|run| &run.entries);
