@@ -119,6 +119,11 @@ fn the_language_takes_two_hosts_the_same_way() {
     let left = on_all(&lab, "cd /etc/work; for file in *; do stat -c '%n %U %a' $file; cat $file; echo; done");
     assert_eq!((&left[0], &left[1]), (&left[2], &left[3]));
 
+    // Ansible rescues both hosts here too, and then counts them as failed.
+    lab.write("once.yml", "- {hosts: all, tasks: [{block: [{command: 'false', run_once: true}], rescue: [command: touch rescued]}]}");
+    kmend(&lab, "apply once.yml").succeeded();
+    on_all(&lab, "test -e /home/admin/rescued");
+
     // A failure with no rescue: each host's `always` runs, and nothing after it.
     let playbook = format!("{TESTS}/e2e/playbooks/language/doomed.yml");
     let ours = kmend(&lab, &format!("apply {playbook} -l broker1,broker2"));

@@ -13,7 +13,4 @@
 - copy: { src: "{{ lookup('env', 'HOME') }}/made-for-{{ ansible_play_hosts_all[0] }}", dest: /etc/work/made }
 - import_tasks: note.yml
   vars: { what: "{{ [theirs.stdout, slurped.content, given, hostvars[partner].given, local.stdout] }}" }
-- block:
-    - { command: "false", run_once: true }
-  rescue:
-    - { import_tasks: note.yml, vars: { what: "{{ once.stdout }} {{ shared }}" } }
+- { import_tasks: note.yml, vars: { what: "{{ once.stdout }} {{ shared }}" } }
