@@ -205,6 +205,7 @@ impl Engine {
             let began = self.site.roller.begin_wave(&wave, 1 + waiting.len().div_ceil(wave.len())).await?;
             let result = self.drive(play, &hosts, Pace::Wave).await;
             result.and(self.site.roller.end_wave(&wave, began).await)?;
+            waiting.retain(|(host, _)| !self.runs[*host].is_done());
             number += 1;
         }
         Ok(())

@@ -20,13 +20,15 @@ impl Stepper<'_> {
             .filter(|(target, _)| !matches!(target, Target::SystemdReload | Target::Dynamic(_) | Target::Topics(_)))
         {
             let (before, after) = (edit.before.digests(target), edit.after.digests(target));
+            // Several hosts may edit one file of their delegate, and take their turns in another order than the preview's.
+            let delegated = self.run.is_delegate().then(|| digest((self.place(), target)));
             let Some(plan) = self.plan else {
-                self.findings.known.extend(after);
+                self.findings.known.extend(after.into_iter().chain(delegated));
                 self.findings.plays.entry(self.context.play_index).or_default().has_work = true;
                 continue;
             };
             let has_moved = self.run.after_opaque && before.iter().any(|state| !plan.known.contains(state));
-            if has_moved || self.is_uncertain() {
+            if has_moved || self.is_uncertain() || delegated.is_some_and(|task| plan.known.contains(&task)) {
                 self.run.moved.insert(target.clone());
             }
             let is_planned =

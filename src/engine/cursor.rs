@@ -19,7 +19,7 @@ pub struct Cursor {
     frames: Vec<Frame>,
 }
 
-/// A part of a block, or one pass through an include.
+/// A part of a block, one pass through an include, or one handler of a flush.
 #[derive(Clone)]
 pub struct Section {
     pub steps: Steps,
@@ -29,6 +29,8 @@ pub struct Section {
     pub is_sure: bool,
     /// The change that led here.
     pub cause: Cause,
+    /// In a flush, the key of its one handler.
+    pub handler: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -52,13 +54,15 @@ struct Frame {
     is_doubtful: bool,
     /// The preview could not tell what runs in here.
     is_uncertain: bool,
+    /// A task of this section has changed something.
+    has_changed: bool,
     /// Goes on outwards once `always` is done.
     failure: Option<Error>,
 }
 
 impl Section {
     pub fn of(steps: &Steps, is_sure: bool) -> Self {
-        Self { steps: steps.clone(), bound: Vec::new(), is_sure, cause: Cause::Nothing }
+        Self { steps: steps.clone(), bound: Vec::new(), is_sure, cause: Cause::Nothing, handler: None }
     }
 }
 
@@ -76,7 +80,7 @@ impl Frame {
     }
 
     fn begin(&mut self, section: usize) {
-        (self.section, self.at, self.is_doubtful) = (section, 0, false);
+        (self.section, self.at, self.is_doubtful, self.has_changed) = (section, 0, false, false);
     }
 }
 
@@ -108,9 +112,24 @@ impl Cursor {
         self.frames.iter().any(|frame| frame.kind == *kind)
     }
 
-    /// The step that each frame is at, outermost first.
-    pub fn trail(&self) -> impl DoubleEndedIterator<Item = (&Kind, &Step)> {
-        self.frames.iter().filter_map(|frame| Some((&frame.kind, frame.step()?)))
+    /// The changes that led here, and to which nothing has been added since.
+    pub fn causes(&self) -> impl Iterator<Item = &Cause> {
+        let frames = self.frames.iter().filter(|frame| !frame.has_changed);
+        frames.filter_map(|frame| Some(&frame.sections.get(frame.section)?.cause))
+    }
+
+    pub fn note_change(&mut self) {
+        self.frames.iter_mut().for_each(|frame| frame.has_changed = true);
+    }
+
+    /// The key of the handler that the current task is.
+    pub fn handler(&self) -> Option<&String> {
+        self.frames.last().and_then(|frame| frame.sections.get(frame.section)?.handler.as_ref())
+    }
+
+    /// Whether this is a `rescue` that the preview has no failure for.
+    pub fn is_doubtful(&self) -> bool {
+        self.frames.iter().any(|frame| frame.is_doubtful)
     }
 
     pub fn sections(&self) -> impl Iterator<Item = &Section> {
@@ -118,7 +137,7 @@ impl Cursor {
     }
 
     pub fn is_sure(&self) -> bool {
-        self.sections().all(|section| section.is_sure) && !self.frames.iter().any(|frame| frame.is_doubtful)
+        self.sections().all(|section| section.is_sure) && !self.is_doubtful()
     }
 
     pub fn is_uncertain(&self) -> bool {
@@ -139,7 +158,7 @@ impl Cursor {
     }
 
     pub fn enter(&mut self, kind: Kind, sections: Vec<Section>, is_uncertain: bool) {
-        let (section, at, may_fail, is_doubtful, failure) = Default::default();
+        let (section, at, may_fail, is_doubtful, has_changed, failure) = Default::default();
         let (sections, may_rescue) = (sections.into(), true);
         self.frames.push(Frame {
             kind,
@@ -150,6 +169,7 @@ impl Cursor {
             may_fail,
             is_doubtful,
             is_uncertain,
+            has_changed,
             failure,
         });
         self.settle();

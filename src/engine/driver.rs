@@ -10,7 +10,7 @@ use super::once::{Claims, Part};
 use super::program::Program;
 use super::site::Site;
 use super::step::{Context, Stepper};
-use crate::host::{Halt, Staged, Viewed};
+use crate::host::{Halt, Viewed};
 use crate::model::{Error, Result};
 use crate::playbook::{Learned, Playbook};
 use crate::roll::Settings;
@@ -34,6 +34,8 @@ pub struct Engine {
     pub(super) rolls_all: bool,
     pub(super) topics: super::topics::Topics,
     pub(super) claims: Claims,
+    /// Those of the pass before.
+    pub(super) planned_claims: Claims,
     /// Hosts that are in no play, and that tasks are delegated to.
     pub(super) guests: Vec<String>,
     pub(super) has_local_work: bool,
@@ -57,7 +59,7 @@ impl Engine {
             playbook.plays.iter().zip(&site.play_hosts).map(|(play, hosts)| Program::new(&site, play, hosts));
         let programs = programs.collect::<Result<Arc<[_]>>>()?;
         let (runs, findings, plan, settings, preset, is_cold, rolls_all) = Default::default();
-        let (claims, guests, has_local_work, topics) = Default::default();
+        let (claims, planned_claims, guests, has_local_work, topics) = Default::default();
         let mut engine = Self {
             site,
             playbook,
@@ -70,6 +72,7 @@ impl Engine {
             is_cold,
             rolls_all,
             claims,
+            planned_claims,
             guests,
             has_local_work,
             topics,
@@ -87,7 +90,7 @@ impl Engine {
             self.programs.iter().flat_map(|program| program.hosts.iter()).chain(&self.guests).collect();
         self.runs = names.into_iter().enumerate().map(|(index, name)| self.fresh_run(index, name)).collect();
         self.findings = self.runs.iter().map(|_| Findings::default()).collect();
-        (self.claims, self.has_local_work) = Default::default();
+        (self.planned_claims, self.has_local_work) = (std::mem::take(&mut self.claims), false);
     }
 
     pub(super) fn fresh_run(&self, index: usize, name: &str) -> HostRun {
@@ -167,10 +170,15 @@ impl Engine {
     }
 
     /// In an apply, the first failure ends the run. A preview goes on with the other hosts.
-    pub(super) async fn drive(&mut self, play: usize, group: &[usize], pace: Pace) -> Result<()> {
+    pub(super) async fn drive(&mut self, play: usize, group: &[usize], mut pace: Pace) -> Result<()> {
         let mut parked = BTreeSet::new();
         loop {
+            self.end_other_batches(play, group, pace);
             let doom = self.spread_doom(group);
+            if doom.is_some() && pace == Pace::Park {
+                // No turn will come, and the `always` sections must run.
+                (pace, parked) = (Pace::Together, BTreeSet::new());
+            }
             if let Some(error) = self.runs.iter().find_map(|run| run.failure.clone()).filter(|_| self.plan.is_some()) {
                 return Err(doom.unwrap_or(error));
             }
@@ -256,7 +264,7 @@ impl Engine {
         for &host in group {
             let run = &mut self.runs[host];
             if !run.is_done() && run.thread.cursor.doom().is_none() && run.thread.cursor.abandon(doom.clone()) {
-                (run.thread.task, run.staged) = (Default::default(), Staged::default());
+                run.discard_staged();
             }
         }
         Some(doom)

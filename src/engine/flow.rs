@@ -7,10 +7,10 @@ use super::cursor::{Kind, Section};
 use super::judge::Answer;
 use super::once::Exit;
 use super::step::{Call, Stepper};
-use crate::host::{Staged, Viewed};
+use crate::host::Viewed;
 use crate::model::Error;
 use crate::modules::Outcome;
-use crate::playbook::{Directive, Include, Meta, RenderError, Task, Value, Var};
+use crate::playbook::{Directive, Include, Meta, RenderError, Step, Task, Value, Var};
 
 pub const FAILED_TASK: &str = "ansible_failed_task";
 
@@ -35,7 +35,7 @@ impl Stepper<'_> {
             Err(RenderError::Failed(error)) => return self.stumble(call, error),
             included => included?,
         };
-        if let (Some(error), Some(_)) = (included.errors.first(), self.plan) {
+        if let Some(error) = included.errors.last().filter(|_| self.plan.is_some() || included.is_endless) {
             return Err(error.clone().into());
         }
         self.findings.lacks.extend(included.errors.iter().cloned());
@@ -46,7 +46,9 @@ impl Stepper<'_> {
         };
         let thread = &mut self.run.thread;
         thread.task.included.push(section);
-        thread.handlers.extend(included.handlers.iter().cloned());
+        let around = thread.cursor.sections().flat_map(|section| &section.bound);
+        let bound: Vec<_> = around.chain(&call.item).cloned().collect();
+        thread.handlers.extend(included.handlers.iter().cloned(), &bound);
         if !included.defaults.is_empty() || !included.vars.is_empty() {
             thread.learned.add_to_play(included.defaults.clone(), included.vars.clone());
         }
@@ -58,7 +60,10 @@ impl Stepper<'_> {
             Meta::FlushHandlers => return Ok(self.flush_handlers(call.is_sure, false)),
             Meta::Noop => {}
             Meta::ClearFacts => self.run.thread.learned.clear_facts(),
-            Meta::EndHost | Meta::EndBatch | Meta::EndPlay if call.is_sure => return Ok(self.exit(Exit::Ended)),
+            Meta::EndHost | Meta::EndBatch | Meta::EndPlay if call.is_sure => {
+                self.run.thread.has_ended_play = meta == Meta::EndPlay;
+                return Ok(self.exit(Exit::Ended));
+            }
             Meta::EndHost | Meta::EndBatch | Meta::EndPlay => {
                 let note = format!("{} may end the play early; the plan shows it going on", call.task.location);
                 self.findings.notes.insert(note);
@@ -71,7 +76,12 @@ impl Stepper<'_> {
     pub fn flush_handlers(&mut self, is_sure: bool, is_last: bool) -> Option<Barrier> {
         let thread = &mut self.run.thread;
         thread.task = Default::default();
-        thread.cursor.enter(Kind::Handlers { is_last }, vec![Section::of(&thread.handlers.steps(), is_sure)], false);
+        let sections = thread.handlers.iter().map(|(key, handler)| Section {
+            bound: handler.bound.clone(),
+            handler: Some(key.clone()),
+            ..Section::of(&[Step::Task(handler.task.clone())].into(), is_sure)
+        });
+        thread.cursor.enter(Kind::Handlers { is_last }, sections.collect(), false);
         None
     }
 
@@ -115,16 +125,14 @@ impl Stepper<'_> {
 
     pub fn exit(&mut self, exit: Exit) -> Option<Barrier> {
         self.findings.exits.insert(self.place(), exit.clone());
-        let thread = &mut self.run.thread;
-        thread.task = Default::default();
+        self.run.thread.task = Default::default();
         match exit {
-            Exit::Ended => thread.cursor.end(),
+            Exit::Ended => self.run.thread.cursor.end(),
             Exit::Failed(error) => {
-                if !thread.cursor.has_rescue() {
-                    // As at any failure, what is staged is dropped. Only `always` is left to write anything.
-                    self.run.staged = Staged::default();
+                if !self.run.thread.cursor.has_rescue() {
+                    self.run.discard_staged();
                 }
-                thread.cursor.fail(error);
+                self.run.thread.cursor.fail(error);
             }
         }
         None

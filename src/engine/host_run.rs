@@ -48,6 +48,8 @@ pub struct Thread {
     /// What each registered task changed.
     pub registered: Arc<BTreeMap<String, Cause>>,
     pub task: TaskRun,
+    /// It has met `end_play`, which the other batches have yet to hear.
+    pub has_ended_play: bool,
 }
 
 /// The current task so far.
@@ -77,12 +79,25 @@ impl HostRun {
         self.thread.cursor.is_done()
     }
 
+    /// As at any failure, what is staged is dropped, and with it what it has notified.
+    pub fn discard_staged(&mut self) {
+        (self.staged, self.thread.task) = Default::default();
+        self.thread.notified.retain(|_, notice| !notice.is_staged);
+    }
+
     pub fn is_delegate(&self) -> bool {
         self.thread.host != self.name
     }
 }
 
 impl Thread {
+    /// After a handler has run. A flush that may not happen leaves its handlers for the next.
+    pub fn drop_notice(&mut self) {
+        if let Some(key) = self.cursor.handler().filter(|_| self.cursor.is_sure()) {
+            self.notified.remove(key);
+        }
+    }
+
     pub fn current_task(&self) -> Option<&Arc<Task>> {
         match self.cursor.step()? {
             Step::Task(task) => Some(task),
@@ -115,8 +130,9 @@ pub struct Findings {
     /// Tasks whose effect only an apply can tell.
     pub uncertain: BTreeMap<Place, Arc<Task>>,
     pub variables: Vec<(Place, String, Var)>,
-    /// The `run_once` tasks that this host took on.
+    /// The `run_once` tasks that this host took on, and those of them that it skipped.
     pub ran_once: HashSet<Place>,
+    pub skipped_once: HashSet<Place>,
     /// Those of them that did not lead on to the next task.
     pub exits: HashMap<Place, Exit>,
     /// What the playbook needs here and kmend cannot do. The preview goes on, to list it all.

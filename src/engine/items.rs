@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::barrier::Barrier;
 use super::host_run::Looping;
+use super::judge::hidden_if;
 use super::step::{Call, Stepper};
 use crate::host::Viewed;
 use crate::model::Error;
@@ -92,6 +93,7 @@ impl Stepper<'_> {
         // A preview that cannot tell goes through every item.
         let is_last = match scope.test(&declared.break_when) {
             Err(RenderError::Unknown) if self.plan.is_none() => false,
+            Err(RenderError::Failed(error)) => return self.end_task(call, result, Some(hidden_if(call, error))),
             holds => holds? && !declared.break_when.is_empty(),
         };
         let pause = declared.pause.as_ref().map(|pause| scope.render(pause)).transpose()?.flatten();

@@ -7,7 +7,6 @@ use minijinja::value::Serde;
 use serde_json::json;
 
 use super::barrier::Barrier;
-use super::cursor::Kind;
 use super::notices::Cause;
 use super::step::{Call, Stepper, keyword};
 use crate::host::{Halt, Viewed};
@@ -100,7 +99,14 @@ impl Stepper<'_> {
         }
         let mut cause = outcome.failure.unwrap_or("`failed_when` holds".to_owned());
         let retries_failure = task.until.is_empty() && task.retries.is_some() && result["failed"] == true;
-        if retries_failure || !task.until.is_empty() && !with_result(&result).test(&task.until)? {
+        let is_over = match with_result(&result).test(&task.until) {
+            Err(RenderError::Failed(error)) if error.gap != Some(Gap::Feature) => {
+                result["failed"] = true.into();
+                return self.end_failed(call, error, result);
+            }
+            holds => holds?,
+        };
+        if retries_failure || !is_over {
             if self.plan.is_none() {
                 return Err(Halt::Unknown);
             }
@@ -181,11 +187,17 @@ impl Stepper<'_> {
             let changed = if status == "changed" { self.run.thread.task.changed.clone() } else { Cause::Nothing };
             Arc::make_mut(&mut self.run.thread.registered).insert(name.clone(), changed);
         }
-        let thread = &mut self.run.thread;
-        // A flush that may not happen leaves its handlers for the next.
-        if matches!(thread.cursor.kind(), Some(Kind::Handlers { .. })) && thread.cursor.is_sure() {
-            thread.notified.remove(&task.handler_key());
+        if task.run_once && status == "skipped" && call.is_sure {
+            self.findings.skipped_once.insert(self.place());
         }
+        let thread = &mut self.run.thread;
+        if thread.task.changed != Cause::Nothing
+            && !never_holds(&task.changed_when)
+            && (status == "changed" || result.is_none())
+        {
+            thread.cursor.note_change();
+        }
+        thread.drop_notice();
         match failure {
             Some(error) => self.fail(task, error, result),
             None => Ok(self.go_on(task)),

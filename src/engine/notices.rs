@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::cursor::Kind;
 use super::step::{Call, Stepper};
 use crate::host::{Halt, Staged, Viewed};
 use crate::modules::{self, Action, Args, Outcome, Restart, strings};
@@ -22,6 +21,8 @@ pub enum Cause {
 pub struct Notice {
     pub is_sure: bool,
     cause: Cause,
+    /// It is for edits that no commit has written yet.
+    pub is_staged: bool,
 }
 
 impl Cause {
@@ -47,13 +48,14 @@ impl Stepper<'_> {
     pub fn handlers_of(&self, call: &Call) -> Viewed<Vec<String>> {
         let (handlers, mut keys) = (&self.run.thread.handlers, Vec::new());
         for template in &call.task.notify {
-            let names = match handlers.spelt_like(template) {
-                Some(name) => vec![name.to_owned()],
-                None => call.scope.render(template)?.as_ref().map(strings).unwrap_or_default(),
+            let answering = |name: &str| handlers.answering(name, |handler| Some(self.scope(Some(handler))));
+            let rendered = || -> Viewed<Vec<Vec<String>>> {
+                let names = call.scope.render(template)?.as_ref().map(strings).unwrap_or_default();
+                names.iter().map(|name| Ok(answering(name)?)).collect()
             };
-            for name in names {
-                let answering = handlers.answering(&name, |handler| Some(self.scope(Some(handler))))?;
-                keys.extend(answering.into_iter().map(|handler| handler.handler_key()));
+            match (rendered(), handlers.spelt_like(template)) {
+                (Err(_), Some(name)) => keys.extend(answering(name)?),
+                (found, _) => keys.extend(found?.concat()),
             }
         }
         Ok(keys)
@@ -62,7 +64,8 @@ impl Stepper<'_> {
     pub fn notify(&mut self, call: &Call, is_sure: bool) -> Viewed<()> {
         let changed = Some(self.run.thread.task.changed.clone()).filter(|it| is_sure && *it != Cause::Nothing);
         for key in self.handlers_of(call)? {
-            let notice = self.run.thread.notified.entry(key).or_default();
+            let is_staged = self.run.staged.writes().next().is_some();
+            let notice = self.run.thread.notified.entry(key).or_insert(Notice { is_staged, ..Notice::default() });
             notice.is_sure |= is_sure;
             notice.cause.add(changed.as_ref().unwrap_or(&Cause::Other));
         }
@@ -71,18 +74,18 @@ impl Stepper<'_> {
 
     /// The key of the handler that the current task is, or is included by.
     pub fn running_handler(&self) -> Option<String> {
-        self.run.thread.cursor.trail().rev().find_map(|trail| match trail {
-            (Kind::Handlers { .. }, Step::Task(handler)) => Some(handler.handler_key()),
-            _ => None,
-        })
+        self.run.thread.cursor.sections().filter_map(|section| section.handler.clone()).last()
     }
 
     /// Whether a handler is sure to run; `None` if it does not.
     pub fn is_notified(&mut self, handler: &Task, is_last_flush: bool) -> Viewed<Option<bool>> {
-        let key = handler.handler_key();
+        let key = self.run.thread.cursor.handler().cloned().unwrap_or_default();
         // The running process, not this run's changes, says whether a restart is owed.
         if is_last_flush && !self.run.thread.notified.contains_key(&key) && self.would_settle_a_restart(handler)? {
-            self.run.thread.notified.insert(key.clone(), Notice { is_sure: true, cause: Cause::Other });
+            self.run
+                .thread
+                .notified
+                .insert(key.clone(), Notice { is_sure: true, cause: Cause::Other, is_staged: false });
         }
         Ok(self.run.thread.notified.get(&key).map(|notice| notice.is_sure))
     }
@@ -131,11 +134,10 @@ impl Stepper<'_> {
     /// The change without which the call would not run.
     pub fn prompt_of(&self, call: &Call) -> Cause {
         let thread = &self.run.thread;
-        let notice = match thread.cursor.kind() {
-            Some(Kind::Handlers { .. }) => thread.notified.get(&call.task.handler_key()),
-            _ => None,
-        };
-        let around = thread.cursor.sections().map(|section| &section.cause).chain(notice.map(|it| &it.cause));
+        if let Some(notice) = thread.cursor.handler().and_then(|key| thread.notified.get(key)) {
+            return notice.cause.clone();
+        }
+        let around = thread.cursor.causes();
         let is_file = |cause: &&Cause| matches!(cause, Cause::File(_));
         let is_needed = |cause: &&Cause| {
             !call.task.when.is_empty()

@@ -115,6 +115,7 @@ impl Engine {
 impl Stepper<'_> {
     /// Takes the host past the barrier that the driver has dealt with.
     fn resume(&mut self, barrier: Barrier, result: Result<Outcome>) -> Viewed<Option<Barrier>> {
+        self.run.thread.notified.values_mut().for_each(|notice| notice.is_staged = false);
         let Some(Deed { call, mut outcome, .. }) = barrier.deed else {
             return Ok(result.map(|_| if barrier.ends_play { self.advance() } else { None })?);
         };

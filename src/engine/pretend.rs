@@ -1,10 +1,11 @@
 //! What a preview does at a barrier: it notes the step, and assumes that it changes nothing.
 
 use super::barrier::{Barrier, Deed};
+use super::diff::change_of;
 use super::judge::{Answer, never_holds};
 use super::review::{Review, concealed};
 use super::step::{Call, Stepper};
-use crate::host::{Halt, Memo, Node, Staged, Viewed};
+use crate::host::{Halt, Memo, Node, Staged, Target, Viewed};
 use crate::model::{Change, ChangeKind};
 use crate::modules::{self, Action, Restart, Verb};
 
@@ -149,6 +150,16 @@ impl Stepper<'_> {
                 .insert("what earlier plays change reaches every host before the first restart".to_owned());
         }
         self.play_findings().certain.extend((call.is_sure && restart.is_certain).then_some(unit));
+    }
+
+    /// Lists the edits of a rescue that may never run, and keeps them from hiding those of its block.
+    pub fn set_aside(&mut self, edits: &mut Staged) {
+        for (target, edit) in edits.writes() {
+            let change = change_of(target, edit);
+            let diff = format!("only if the block fails\n{}", change.diff);
+            self.findings.actions.push(Change { kind: ChangeKind::Unknown, diff, ..change });
+        }
+        edits.retain(|target| matches!(target, Target::Memo(..)));
     }
 
     pub fn record_unknown(&mut self, call: &Call) {

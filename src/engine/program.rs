@@ -21,7 +21,8 @@ impl Program {
     pub fn new(site: &Site, play: &Play, all_hosts: &[String]) -> Result<Self> {
         let hosts = site.limited(all_hosts);
         let mut tasks = Vec::new();
-        play.steps.iter().chain(&*play.handlers.steps()).for_each(|step| Step::collect_tasks(step, &mut tasks));
+        let handlers = play.handlers.iter().map(|(_, handler)| Step::Task(handler.task.clone()));
+        play.steps.iter().cloned().chain(handlers).for_each(|step| step.collect_tasks(&mut tasks));
 
         let scope = site.variables.scope(ScopeRequest { play: Some(play), ..Default::default() });
         let sizes = play.serial.as_ref().map(|serial| settled(scope.render(serial))).transpose()?.flatten();

@@ -306,7 +306,9 @@ impl Stepper<'_> {
         if may_change && is_here {
             self.foresee_start(call)?;
         }
-        let target = modules::find(spec).and_then(|module| module.target).filter(|_| is_here && may_change);
+        let target = modules::find(spec)
+            .and_then(|module| module.target)
+            .filter(|_| is_here && may_change && !self.run.thread.cursor.is_doubtful());
         let path = target.and_then(|target| target(&Args { task: &call.task, scope: &call.scope }).ok());
         match path.map(|path| self.viewing(&call.identity, None, |view| view.make_unknown(&path))) {
             Some(Ok(((), effects))) => self.run.staged.extend(effects.edits),
@@ -342,10 +344,11 @@ impl Stepper<'_> {
             return self.judge(&call, Answer::Unknown { changes: None });
         }
         outcome.changed |= has_edits(&effects);
+        let is_doubtful = self.run.thread.cursor.is_doubtful();
         for (target, edit) in effects.edits.edits_mut() {
             let is_vaulted = edit.after.entry().and_then(|it| it.content.as_deref()).is_some_and(vaulted::is_file);
             edit.hidden = call.is_secret || call.task.diff == Some(false) || is_vaulted;
-            if !call.is_sure && !matches!(target, Target::Memo(..) | Target::SystemdReload) {
+            if !call.is_sure && !is_doubtful && !matches!(target, Target::Memo(..) | Target::SystemdReload) {
                 edit.after = State::Unknown;
             }
         }
@@ -354,12 +357,15 @@ impl Stepper<'_> {
         }
         self.bind(&effects.edits)?;
         self.heed(&mut effects)?;
-        if let Some(check) = outcome.check.take() {
+        if is_doubtful {
+            self.set_aside(&mut effects.edits);
+        }
+        if let Some(check) = outcome.check.take().filter(|_| has_edits(&effects)) {
             // The check may read other files, so it needs them as the earlier tasks leave them.
             if let Some(barrier) = self.commit_so_far()? {
                 return Ok(Some(barrier));
             }
-            if let Some(failure) = self.run_check(&call, check)? {
+            if let Some(failure) = self.run_check(&call, *check)? {
                 return self.judge(&call, Answer::Failed(failure));
             }
         }

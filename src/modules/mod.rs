@@ -177,7 +177,7 @@ pub struct Outcome {
     pub message: Option<String>,
     pub action: Option<Action>,
     /// Must succeed before the task's edits are staged.
-    pub check: Option<Command>,
+    pub check: Option<Box<Command>>,
     /// kmend cannot tell that the action writes, so a playbook may declare that it does not.
     pub may_only_read: bool,
     /// It looked for files and found none, which an earlier opaque step may yet make.

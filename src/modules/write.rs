@@ -19,7 +19,7 @@ pub const BACKUP: Param = optional(
 );
 pub const VALIDATE: Param = optional(
     "validate",
-    "A command that must accept the new content first, with `%s` for a temporary copy. Only an apply runs it.",
+    "A command that must accept the new content first, with `%s` for a temporary copy. A preview does not run it.",
 );
 
 /// Writes a file and gives it the task's attributes.
@@ -31,7 +31,8 @@ pub fn write_file(args: &Args, view: &mut View, path: &str, content: &[u8]) -> V
     let (wanted, resolved) = (wanted?, resolved?);
     wanted.apply(view, &resolved)?;
     let check = validation.map(|command| check(args, &command, path, content)).transpose()?;
-    let mut outcome = Outcome { check: check.filter(|_| old.as_deref() != Some(content)), ..Outcome::default() };
+    let mut outcome =
+        Outcome { check: check.filter(|_| old.as_deref() != Some(content)).map(Box::new), ..Outcome::default() };
     if !is_registered {
         return Ok(outcome);
     }

@@ -4,66 +4,75 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::play::{Step, Steps, Task};
-use super::template::Template;
+use super::play::Task;
+use super::template::{Template, Var};
 use super::{Scope, suggest, to_text, unknown};
 use crate::model::Error;
 
 /// By key, in the order in which they run. Cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub struct Handlers(Arc<IndexMap<String, Arc<Task>>>);
+pub struct Handlers(Arc<IndexMap<String, Handler>>);
 
-impl Task {
-    /// The same for the copies that a role brings each time that it is used, which are one handler.
-    pub fn handler_key(&self) -> String {
-        format!("{} {}", self.location, self.name)
+#[derive(Clone, Debug)]
+pub struct Handler {
+    pub task: Arc<Task>,
+    /// The items of the loops over the includes that brought it.
+    pub bound: Vec<(String, Var)>,
+}
+
+impl Handler {
+    /// A role brings its handlers each time that it is used. The copies are one, unless their names may differ.
+    fn key(&self) -> String {
+        let Task { location, name, title, .. } = &*self.task;
+        let variant = title.as_ref().map(|(_, params)| format!("{params} {:?}", self.bound));
+        format!("{location} {name} {}", variant.unwrap_or_default())
     }
 
     fn is_called(&self, notified: &str, name: &str) -> bool {
-        name == notified || self.role_name().is_some_and(|role| notified.split_once(" : ") == Some((role, name)))
+        name == notified || self.task.role_name().is_some_and(|role| notified.split_once(" : ") == Some((role, name)))
     }
 }
 
 impl Handlers {
-    pub fn extend(&mut self, handlers: impl IntoIterator<Item = Arc<Task>>) {
-        for handler in handlers {
-            let (all, key) = (Arc::make_mut(&mut self.0), handler.handler_key());
+    pub fn extend(&mut self, tasks: impl IntoIterator<Item = Arc<Task>>, bound: &[(String, Var)]) {
+        for task in tasks {
+            let (all, handler) = (Arc::make_mut(&mut self.0), Handler { task, bound: bound.to_vec() });
+            let key = handler.key();
             all.shift_remove(&key);
             all.insert(key, handler);
         }
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Task>> {
-        self.0.values()
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&String, &Handler)> {
+        self.0.iter()
     }
 
-    pub fn steps(&self) -> Steps {
-        self.iter().cloned().map(Step::Task).collect()
-    }
-
-    /// Whether a notification is spelt like a handler's name, and so reaches it whatever the two render to.
+    /// The name of a handler, if a notification is spelt like it.
     pub fn spelt_like<'a>(&self, notified: &'a Template) -> Option<&'a str> {
-        notified.as_written().filter(|name| self.iter().any(|handler| handler.name == *name))
+        notified.as_written().filter(|name| self.0.values().any(|handler| handler.task.name == *name))
     }
 
-    /// One handler of that name, and all that listen to it. `scope` is for names that are templates.
-    pub fn answering(&self, notified: &str, scope: impl Fn(&Task) -> Option<Scope>) -> Result<Vec<&Arc<Task>>, Error> {
-        let is_named = |handler: &&Arc<Task>| {
-            let rendered = || handler.title.as_ref().and_then(|title| scope(handler)?.render(title).ok()?);
-            handler.is_called(notified, &handler.name)
+    /// The keys of one handler of that name, and of all that listen to it. `scope` is for names that are templates.
+    pub fn answering(&self, notified: &str, scope: impl Fn(&Task) -> Option<Scope>) -> Result<Vec<String>, Error> {
+        let is_named = |(_, handler): &(_, &Handler)| {
+            let render = |(title, _): &(Template, _)| {
+                scope(&handler.task)?.with_all(handler.bound.clone()).render(title).ok()?
+            };
+            let rendered = || handler.task.title.as_ref().and_then(render);
+            handler.is_called(notified, &handler.task.name)
                 || rendered().is_some_and(|name| handler.is_called(notified, &to_text(&name)))
         };
         // The file loaded last wins, and within it the first of that name.
         let named = self.iter().rev().filter(is_named).reduce(|best, earlier| {
-            let (at, before) = (&best.location, &earlier.location);
+            let (at, before) = (&best.1.task.location, &earlier.1.task.location);
             if before.file == at.file && before.line < at.line { earlier } else { best }
         });
-        let listening = self.iter().filter(|handler| handler.listen.iter().any(|topic| topic == notified));
-        let all: Vec<_> = named.into_iter().chain(listening).collect();
-        if all.is_empty() {
-            let names = self.iter().flat_map(|handler| handler.listen.iter().chain([&handler.name]));
+        let listening = self.iter().filter(|(_, handler)| handler.task.listen.iter().any(|topic| topic == notified));
+        let keys: Vec<_> = named.into_iter().chain(listening).map(|(key, _)| key.clone()).collect();
+        if keys.is_empty() {
+            let names = self.0.values().flat_map(|Handler { task, .. }| task.listen.iter().chain([&task.name]));
             return Err(suggest(unknown("handler", notified, []), notified, names.map(String::as_str)));
         }
-        Ok(all)
+        Ok(keys)
     }
 }

@@ -162,8 +162,8 @@ pub struct Task {
     pub delegate_facts: bool,
     pub run_once: bool,
     pub throttle: Option<usize>,
-    /// The name, if it is a template.
-    pub(super) title: Option<Template>,
+    /// A handler's name if it is a template, and the parameters of its role as they were written.
+    pub(super) title: Option<(Template, String)>,
     pub(super) listen: Vec<String>,
     pub(super) context: Arc<TaskContext>,
 }
@@ -219,11 +219,6 @@ impl Task {
     /// Finds `src` as Ansible does; `folder` is `templates` or `files`.
     pub fn read_file(&self, folder: &str, src: &str) -> Result<SourceFile> {
         self.context.read_file(folder, src).map_err(|error| error.at(&self.location))
-    }
-
-    /// Whether it may end the play for the hosts of every batch.
-    pub fn ends_play(&self) -> bool {
-        matches!(self.directive, Some(Directive::Meta(Meta::EndPlay)))
     }
 
     /// What it includes, if that was known when the playbook loaded.

@@ -119,11 +119,6 @@ fn the_language_takes_two_hosts_the_same_way() {
     let left = on_all(&lab, "cd /etc/work; for file in *; do stat -c '%n %U %a' $file; cat $file; echo; done");
     assert_eq!((&left[0], &left[1]), (&left[2], &left[3]));
 
-    // Ansible rescues both hosts here too, and then counts them as failed.
-    lab.write("once.yml", "- {hosts: all, tasks: [{block: [{command: 'false', run_once: true}], rescue: [command: touch rescued]}]}");
-    kmend(&lab, "apply once.yml").succeeded();
-    on_all(&lab, "test -e /home/admin/rescued");
-
     // A failure with no rescue: each host's `always` runs, and nothing after it.
     let playbook = format!("{TESTS}/e2e/playbooks/language/doomed.yml");
     let ours = kmend(&lab, &format!("apply {playbook} -l broker1,broker2"));
@@ -133,12 +128,9 @@ fn the_language_takes_two_hosts_the_same_way() {
 }
 
 #[test]
-fn a_preview_shows_a_rescue_that_may_run_and_lists_all_that_kmend_lacks() {
+fn all_that_kmend_lacks_is_listed_first_and_a_hosts_words_stay_text() {
     let lab = Lab::hosts(1).start();
     let playbook = |tasks: &str| lab.write("play.yml", format!("- hosts: all\n  become: true\n  tasks:\n{tasks}"));
-    playbook("  - {block: [command: 'true'], rescue: [command: rm /etc/hostname]}");
-    says(kmend(&lab, "plan play.yml").succeeded(), "rm /etc/hostname");
-
     lab.write("Debian.yml", "- pip: {name: a}\n- debug:\n- cronvar: {name: b}\n");
     lab.write("RedHat.yml", "- firewalld:\n");
     lab.write("plugin.j2", "\n{{ 1 | java_arg_build_out }}\n");

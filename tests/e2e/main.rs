@@ -6,6 +6,7 @@ pub mod lab;
 mod around;
 mod audit;
 mod clusters;
+mod control_flow;
 mod drift;
 mod facts;
 mod failures;

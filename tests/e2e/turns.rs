@@ -175,6 +175,7 @@ fn a_role_that_writes_the_whole_config_is_guarded_and_restarts_only_for_a_settin
     - { wait_for: { port: 9092, timeout: 1 }, delegate_to: '{{ groups.brokers | reject(\"eq\", inventory_hostname) | first }}' }
     - { shell: 'echo {{ inventory_hostname }} | tee -a /tmp/once', run_once: true, register: once }
     - copy: { dest: /etc/first, content: '{{ once.stdout }}' }
+    - { command: touch /etc/chosen, run_once: true, when: inventory_hostname == 'broker1' }
   rescue:
     - debug:
 ",
@@ -193,11 +194,15 @@ fn a_role_that_writes_the_whole_config_is_guarded_and_restarts_only_for_a_settin
     - systemd: {{ name: kafka, state: restarted }}
       delegate_to: broker1
       when: delegated is defined
+    - include_tasks: upgrade.yml
+      when: config is changed and upgrade is defined
   handlers:
     - {{ name: restart kafka, include_tasks: restart.yml }}
 "
         ),
     );
+    lab.write("upgrade.yml", "- copy: {dest: /etc/jar, content: new}\n- systemd: {name: kafka, state: restarted}");
+    assert_eq!(order(&plan(&lab, "play.yml -e comment=one -e upgrade=1")).len(), 3);
     says(kmend(&lab, "apply play.yml -e comment=one -e twice=1").succeeded(), "restarts nothing");
     assert_eq!(on_all(&lab, &format!("head -n 1 {CONFIG}; rm -f /tmp/once")), ["# one"; 3]);
     assert_converged(&lab, "play.yml -e comment=one");
@@ -212,6 +217,7 @@ fn a_role_that_writes_the_whole_config_is_guarded_and_restarts_only_for_a_settin
     assert_eq!(restarts(&lab), [1, 1, 1]);
     let first = lab.downtimes().order()[0].to_string();
     assert_eq!(on_all(&lab, "cat /tmp/once 2>/dev/null || true").concat(), first);
+    assert_eq!(on_all(&lab, "ls /etc | grep -x chosen || true"), ["chosen", "", ""]);
     assert_eq!(on_all(&lab, "cat /etc/first"), [&*first; 3]);
     assert_unnoticed(&lab, producer);
 }

@@ -65,6 +65,8 @@ pub struct Included {
     pub vars: Vars,
     /// What is wrong with it. The tasks concerned are not among the steps.
     pub errors: Vec<Error>,
+    /// It is past the limit on nesting or on tasks.
+    pub is_endless: bool,
 }
 
 impl fmt::Debug for Include {
@@ -192,6 +194,7 @@ impl Loader {
             defaults: std::mem::take(&mut draft.role_defaults),
             vars: std::mem::take(&mut draft.role_vars),
             errors: errors.collect(),
+            is_endless: self.entries > MAX_ENTRIES,
         };
         (included, draft)
     }

@@ -201,7 +201,7 @@ impl Loader {
 
         let hosts = hosts.ok_or_else(|| Error::input("the play has no `hosts`").hint("add `hosts: all`"))?;
         let mut handlers = Handlers::default();
-        handlers.extend(draft.handlers);
+        handlers.extend(draft.handlers, &[]);
         self.plays.push(Play {
             name: label(name.as_ref().unwrap_or(&hosts)),
             location,
@@ -221,8 +221,8 @@ impl Loader {
     /// As far as it can be told without a host. The rest is checked when a task notifies.
     fn check_notifications(&mut self, draft: &Draft) {
         let mut all = Handlers::default();
-        all.extend(draft.handlers.iter().chain(&draft.included_handlers).cloned());
-        if self.is_incomplete || all.iter().any(|handler| handler.title.is_some()) {
+        all.extend(draft.handlers.iter().chain(&draft.included_handlers).cloned(), &[]);
+        if self.is_incomplete || all.iter().any(|(_, handler)| handler.task.title.is_some()) {
             return;
         }
         for notified in &draft.notified {

@@ -202,7 +202,7 @@ fn find(name: &str, inherited: &Inherited) -> Result<Place> {
 }
 
 /// Equal for values that were written alike.
-fn spelling(value: &Template) -> String {
+pub fn spelling(value: &Template) -> String {
     match value.shape() {
         Shape::Locked(error) => error.to_string(),
         Shape::Source(source) => format!("{source:?}"),

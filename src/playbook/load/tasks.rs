@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::include::{IMPORT_ROLE, IMPORT_TASKS, INCLUDE_ROLE, INCLUDE_TASKS};
 use super::keywords::{Fields, Inherited, OF_TASK};
+use super::roles::spelling;
 use super::{Draft, Loader, arguments, label};
 use crate::model::{Error, Result};
 use crate::playbook::play::{Block, Directive, Loop, Meta, ModuleSpec, Param, Step, Steps, Task, TaskContext};
-use crate::playbook::template::{Condition, Entry, Template};
+use crate::playbook::template::{Condition, Entry, Template, Var};
 use crate::playbook::unqualified;
 
 /// What stands in the place of a module, and steers the play.
@@ -125,6 +126,14 @@ impl Loader {
             "include_vars" => "vars",
             _ => "files",
         };
+        let title = name.clone().filter(|name| inherited.in_handlers && name.constant().is_none()).map(|name| {
+            let params = inherited.context.params.iter().flat_map(|params| params.iter());
+            let spelt = params.filter_map(|(name, var)| match var {
+                Var::Lazy(value) => Some(format!("{name}={}", spelling(value))),
+                _ => None,
+            });
+            (name, spelt.collect())
+        });
         let (search_path, inherited) = (inherited.search_path(), inherited.clone());
         Ok(Task {
             name: name.as_ref().map_or_else(|| module.name.to_owned(), label),
@@ -152,7 +161,7 @@ impl Loader {
             delegate_facts: inherited.delegate_facts,
             run_once: inherited.run_once,
             throttle: inherited.throttle,
-            title: name.filter(|name| name.constant().is_none()),
+            title,
             listen,
             context: Arc::new(TaskContext { search_path, ..inherited.context }),
         })

@@ -42,8 +42,8 @@ fn run(playbook: &Playbook) -> Vec<String> {
             let task = match step {
                 Step::Task(task) => task,
                 Step::FlushHandlers { .. } => {
-                    let due = handlers.iter().rev().filter(|handler| queued.remove(&handler.handler_key()));
-                    ahead.extend(due.cloned().map(Step::Task));
+                    let due = handlers.iter().rev().filter(|(key, _)| queued.remove(*key));
+                    ahead.extend(due.map(|(_, handler)| Step::Task(handler.task.clone())));
                     continue;
                 }
                 _ => continue,
@@ -56,7 +56,7 @@ fn run(playbook: &Playbook) -> Vec<String> {
                     Some(Directive::Include(include)) => {
                         let included = include.resolve(&task, &scope).unwrap();
                         ahead.extend(included.steps.iter().rev().cloned());
-                        handlers.extend(included.handlers.clone());
+                        handlers.extend(included.handlers.clone(), &[]);
                     }
                     Some(Directive::Meta(_)) => ahead.push(Step::FlushHandlers { is_last: false }),
                     None => messages.push(to_text(
@@ -64,8 +64,7 @@ fn run(playbook: &Playbook) -> Vec<String> {
                     )),
                 }
                 for name in task.notify.iter().map(|name| to_text(&scope.render(name).unwrap().unwrap())) {
-                    let answering = handlers.answering(&name, |_| Some(scope.clone())).unwrap();
-                    queued.extend(answering.into_iter().map(|handler| handler.handler_key()));
+                    queued.extend(handlers.answering(&name, |_| Some(scope.clone())).unwrap());
                 }
             }
         }
