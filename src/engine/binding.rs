@@ -21,7 +21,8 @@ impl Stepper<'_> {
         {
             let (before, after) = (edit.before.digests(target), edit.after.digests(target));
             // Several hosts may edit one file of their delegate, and take their turns in another order than the preview's.
-            let delegated = self.run.is_delegate().then(|| digest((self.place(), target)));
+            let is_delegated = self.run.thread.current_task().is_some_and(|task| task.delegate_to.is_some());
+            let delegated = is_delegated.then(|| digest((self.place(), target)));
             let Some(plan) = self.plan else {
                 self.findings.known.extend(after.into_iter().chain(delegated));
                 self.findings.plays.entry(self.context.play_index).or_default().has_work = true;

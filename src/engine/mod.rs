@@ -3,6 +3,7 @@
 mod apply;
 mod barrier;
 mod binding;
+mod call;
 mod cluster_commands;
 mod cursor;
 mod delegate;

@@ -3,7 +3,7 @@
 use similar::{ChangeTag, TextDiff};
 
 use crate::formats::secrets;
-use crate::host::{Node, Staged, State, Target, View, Viewed, overwriting_manager, regenerating_manager};
+use crate::host::{Memo, Node, Staged, State, Target, View, Viewed, overwriting_manager, regenerating_manager};
 use crate::model::{Guard, Trip};
 
 const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(1);
@@ -31,7 +31,10 @@ pub(super) fn check_files(view: &mut View, staged: &Staged) {
         if before != after && path.ends_with(".properties") {
             refuse(view, path, None, &before);
         }
-        let Some(manager) = overwriting_manager(path, &before).filter(|_| before != after) else {
+        let is_this_playbook =
+            |manager| manager == "Ansible" && staged.get(&Target::Memo(Memo::Rendered, path.clone())).is_some();
+        let Some(manager) = overwriting_manager(path, &before).filter(|it| before != after && !is_this_playbook(*it))
+        else {
             continue;
         };
         let values = if edit.hidden { "the change".to_owned() } else { new_lines(&before, &after).join("  |  ") };

@@ -19,7 +19,7 @@ pub enum Target {
     Enabled(String),
     Dynamic(DynamicKey),
     Topics(Arc<TopicRequest>),
-    /// Something that later tasks must know about a unit. Never written.
+    /// Something that later tasks must know about a unit or a file. Never written.
     Memo(Memo, String),
 }
 
@@ -66,6 +66,8 @@ pub enum Memo {
     FirstStart,
     /// Its files go back to what its process started with, so its mark goes.
     Settled,
+    /// Of a file, by its path: a task has written all of it, so this playbook is what manages it.
+    Rendered,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

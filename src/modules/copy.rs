@@ -5,7 +5,7 @@ use minijinja::value::ValueKind;
 use super::attributes::{GROUP, MODE, OWNER};
 use super::write::{BACKUP, VALIDATE, write_file};
 use super::{Args, Module, Outcome, optional, required, spec};
-use crate::host::{Kind, View, Viewed, file_name, join};
+use crate::host::{Kind, Memo, View, Viewed, file_name, join};
 use crate::model::Error;
 use crate::playbook::{Param, Var, to_text};
 
@@ -61,5 +61,10 @@ pub fn place(args: &Args, view: &mut View, content: impl FnOnce(&mut View) -> Vi
         return Ok(Outcome::default().with("dest", dest));
     }
     let content = content(view)?;
-    Ok(write_file(args, view, &dest, &content)?.with("dest", dest))
+    let outcome = write_file(args, view, &dest, &content)?;
+    if view.effects.edits.changes().next().is_some() {
+        let resolved = view.resolve(&dest)?;
+        view.set_memo(Memo::Rendered, &resolved, Some("yes"));
+    }
+    Ok(outcome.with("dest", dest))
 }

@@ -166,7 +166,10 @@ fn a_role_that_writes_the_whole_config_is_guarded_and_restarts_only_for_a_settin
     let producer = lab.producer("events");
     for host in BROKERS {
         let lines = lab.sh(host, &format!("grep -v '^#' {CONFIG} | sort -r"));
-        lab.write(&format!("{host}.j2"), format!("# {{{{ comment }}}}\n{lines}\n{{{{ extra | default('') }}}}\n"));
+        lab.write(
+            &format!("{host}.j2"),
+            format!("# {{{{ comment }}}}\n# Ansible managed\n{lines}\n{{{{ extra | default('') }}}}\n"),
+        );
     }
     lab.write(
         "restart.yml",
@@ -213,7 +216,8 @@ fn a_role_that_writes_the_whole_config_is_guarded_and_restarts_only_for_a_settin
     assert_eq!(says(kmend(&lab, "apply play.yml -e comment=one -e delegated=1"), "by `delegate_to`").code, 2);
     assert_eq!(restarts(&lab), [0, 0, 0]);
 
-    kmend(&lab, "apply play.yml -e comment=two -e extra=num.io.threads=5").succeeded();
+    let applied = kmend(&lab, "apply play.yml -e comment=two -e extra=num.io.threads=5").succeeded();
+    assert!(!applied.stdout.contains("may overwrite"), "{applied}");
     assert_eq!(restarts(&lab), [1, 1, 1]);
     let first = lab.downtimes().order()[0].to_string();
     assert_eq!(on_all(&lab, "cat /tmp/once 2>/dev/null || true").concat(), first);
