@@ -6,8 +6,6 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Deserializer, de};
 use serde_yaml::Value;
 
-use crate::formats::{jvm, sysctl};
-use crate::host::is_heap_flag;
 use crate::model::{Error, Result};
 
 static PROFILES: LazyLock<BTreeMap<String, Profile>> = LazyLock::new(|| {
@@ -112,20 +110,6 @@ impl Profile {
                 .hint(format!("kmend_profile is one of {}", names.join(", ")))
         })
     }
-
-    /// Why the profile sets a property, a kernel parameter, a JVM flag (with any value or none), `heap` or `nofile`.
-    pub fn reason(&self, setting: &str) -> Option<&str> {
-        let name = match setting {
-            "LimitNOFILE" => "nofile".to_owned(),
-            flag if is_heap_flag(flag) => "heap".to_owned(),
-            other => name_of(other),
-        };
-        self.why.iter().find(|(known, _)| name_of(known) == name).map(|(_, why)| why.as_str())
-    }
-}
-
-fn name_of(setting: &str) -> String {
-    if setting.starts_with('-') { jvm::key(setting) } else { sysctl::normalize_key(setting) }
 }
 
 #[cfg(test)]
@@ -133,6 +117,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::formats::settings::canonical;
     use crate::host::MIN_ISR;
 
     fn settings(profile: &Profile) -> Vec<&str> {
@@ -153,15 +138,18 @@ mod tests {
         let names: Vec<&str> = Profile::all().map(|profile| profile.name.as_str()).collect();
         assert_eq!(names, ["availability", Profile::DEFAULT, "durability", "latency", "none", "throughput"]);
         for profile in Profile::all() {
-            let set: BTreeSet<String> = settings(profile).into_iter().map(name_of).collect();
-            assert_eq!(set, profile.why.keys().map(|it| name_of(it)).collect(), "{}", profile.name);
+            let set: BTreeSet<String> = settings(profile).into_iter().map(canonical).collect();
+            assert_eq!(set, profile.why.keys().map(|it| canonical(it)).collect(), "{}", profile.name);
             assert!(!profile.gives_up.is_empty() && profile.audit.racks == 3, "{}", profile.name);
         }
     }
 
     #[test]
     fn a_reason_is_found_by_any_spelling_of_its_setting() {
-        let reason = |profile, setting| Profile::named(profile).unwrap().reason(setting);
+        let reason = |profile, setting| {
+            let mut reasons = Profile::named(profile).unwrap().why.iter();
+            reasons.find(|(known, _)| canonical(known) == canonical(setting)).map(|(_, why)| why)
+        };
         for (a, b) in [
             ("-Xmx512m", "heap"),
             ("-Xms", "heap"),
