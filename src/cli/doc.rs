@@ -1,7 +1,5 @@
 //! `kmend doc`
 
-use std::io::Write;
-
 use super::Ending;
 use crate::model::{Error, nearest};
 use crate::modules::specs;
@@ -19,9 +17,7 @@ pub fn run(arguments: Arguments) -> Ending {
         Some(name) => page(named(&name)?),
         None => specs().iter().map(|spec| format!("{}\n", spec.name)).collect(),
     };
-    // A closed pipe is the reader's choice, not a failure.
-    let _ = std::io::stdout().write_all(text.as_bytes());
-    Ok(None)
+    super::manual::print(text.as_bytes())
 }
 
 fn named(name: &str) -> Result<&'static ModuleSpec, Error> {

@@ -26,6 +26,7 @@ pub struct Arguments {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  kmend release broker2 -i inventory")]
 pub struct Release {
     /// The host to release [default: the hold on the whole cluster]
     host: Option<String>,

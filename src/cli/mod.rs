@@ -10,6 +10,7 @@ mod elect;
 mod history;
 mod hold;
 mod init;
+mod manual;
 mod plan;
 mod plan_file;
 mod roll;
@@ -72,6 +73,10 @@ enum Command {
     Size(size::Arguments),
     /// List the modules, or show one's parameters
     Doc(doc::Arguments),
+    /// Print the script that completes kmend's commands in a shell
+    Completions(manual::Completions),
+    /// Print a manual page
+    Man(manual::Page),
 }
 
 /// How a command that has printed its own result ended.
@@ -95,6 +100,8 @@ pub fn main() -> ExitCode {
             Command::Release(arguments) => hold::release(arguments).await,
             Command::Size(arguments) => size::run(arguments).await,
             Command::Doc(arguments) => doc::run(arguments),
+            Command::Completions(arguments) => manual::completions(arguments),
+            Command::Man(arguments) => manual::man(arguments),
         }
     };
     // Each host takes a socket and a few pipes, and some systems start with a limit of 256.
