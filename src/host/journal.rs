@@ -104,7 +104,7 @@ impl Journal {
 
     /// Whether a run that is not here may have been once. Ids sort by time.
     pub fn may_have_pruned(&self, id: &str) -> bool {
-        self.runs.len() >= FEWEST_RUNS && self.runs.iter().all(|run| *run.stamp.id > *id)
+        self.runs.iter().filter(|run| *run.stamp.id > *id).count() >= FEWEST_RUNS
     }
 
     fn parse(output: &[u8]) -> Result<Self> {

@@ -32,23 +32,35 @@ k_marked() {
   for k_file in "$k_state"/marks/*; do k_print "$k_file"; done
 }
 
-# Removes the runs past the newest $1 that are older than the day $2, and all past the newest $3, unless $4 names them.
+# Prints `RUN KIND` for the journal in this folder, newest first. A run's first line tells its kind: 2 if it is routine,
+# which is a run of drift with no rollback and no record that matches $1.
+k_kinds() {
+  {
+    printf '1 ./%s\n' *
+    find . -maxdepth 2 -type f \( -name manifest.json -o -name '*.log' \) \
+      -exec grep -l '"command":"drift"' {} + | sed 's/^/2 /'
+    find . -maxdepth 2 -type f \( -name rolled-back -print -o \( -name manifest.json -o -name '*.log' \) \
+      -exec grep -l -E "$1" {} + \) | sed 's/^/3 /'
+  } | sed -n 's|^\(.\) \./\([0-9]\{8\}T[0-9]\{6\}Z-[0-9a-f]\{4\}\).*|\2 \1|p' | LC_ALL=C sort -r
+}
+
+# Removes the runs past the newest $1 that are older than the day $2, and routine ones past the newest $3, unless $4
+# names them. Routine runs are counted apart, so that they crowd out no other. $5 is for k_kinds.
 k_prune() (
   case $4 in *unknown*) exit 0 ;; esac
   cd "$k_state/journal" 2>/dev/null || exit 0
-  runs='' last='' count=0 old=''
-  for name in [0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9]*Z-[0-9a-f]*; do
-    run=${name%"${name#????????T??????Z-????}"}
-    [ "$run" = "$last" ] || runs="$run $runs"
-    last=$run
-  done
-  for run in $runs; do
-    count=$((count + 1))
-    [ "$count" -gt "$1" ] || continue
-    [ "$count" -gt "$3" ] || [ "${run%%T*}" -lt "$2" ] || continue
-    case $4 in *"$run"*) ;; *) old="$old $run.log $run-*" ;; esac
-  done
-  # shellcheck disable=SC2086 # A list of patterns.
-  [ -z "$old" ] || rm -rf -- $old
+  k_kinds "$5" | {
+    last='' routine=0 others=0 old=''
+    while read -r run kind; do
+      [ "$run" != "$last" ] || continue
+      last=$run
+      if [ "$kind" = 2 ]; then count=$((routine += 1)); else count=$((others += 1)); fi
+      [ "$count" -gt "$1" ] || continue
+      [ "${run%%T*}" -lt "$2" ] || { [ "$kind" = 2 ] && [ "$count" -gt "$3" ]; } || continue
+      case $4 in *"$run"*) ;; *) old="$old $run.log $run-*" ;; esac
+    done
+    # shellcheck disable=SC2086 # A list of patterns.
+    [ -z "$old" ] || rm -rf -- $old
+  }
   exit 0
 )

@@ -10,6 +10,8 @@ use super::staged::{DynamicKey, Edit, State, Target};
 use crate::formats::vaulted;
 
 pub(super) const VERSION: u32 = 1;
+/// The step by which a roll that failed tells the hosts that were still waiting.
+pub const HALTED: &str = "the roll halted before this host's turn";
 
 /// Who runs kmend, when, and with what.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +49,9 @@ pub struct Record {
     /// The unit whose restart began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarted: Option<String>,
+    /// Kafka came back from its restart, and had not failed when the run ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proved: bool,
     /// Something that no journal can put back, such as a command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
@@ -57,8 +62,8 @@ pub struct Record {
 
 impl Record {
     pub fn new(stamp: &RunStamp) -> Self {
-        let (edits, running, marked, restarted, step, cluster) = Default::default();
-        Self { version: VERSION, stamp: stamp.clone(), edits, running, marked, restarted, step, cluster }
+        let (edits, running, marked, restarted, proved, step, cluster) = Default::default();
+        Self { version: VERSION, stamp: stamp.clone(), edits, running, marked, restarted, proved, step, cluster }
     }
 
     pub fn of_step(stamp: &RunStamp, step: &str) -> Self {
@@ -67,6 +72,10 @@ impl Record {
 
     pub fn of_restart(stamp: &RunStamp, unit: &str, step: Option<String>) -> Self {
         Self { restarted: Some(unit.to_owned()), step, ..Self::new(stamp) }
+    }
+
+    pub fn of_proof(stamp: &RunStamp) -> Self {
+        Self { proved: true, ..Self::new(stamp) }
     }
 
     pub fn of_edit(stamp: &RunStamp, edit: PastEdit) -> Self {

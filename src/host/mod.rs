@@ -53,7 +53,7 @@ pub use files::{NamedFile, borrowed};
 pub use first_start::FirstStart;
 pub use fleet::{Fleet, HostSetup};
 pub use journal::{Journal, JournalEntry, PastChange, PastRun, SavedEdit};
-pub use journal_format::{Edited, PastEdit, PastEntry, PastState, Record, RunStamp};
+pub use journal_format::{Edited, HALTED, PastEdit, PastEntry, PastState, Record, RunStamp};
 pub use jvm_flags::{Carrier, HEAP_VARIABLE, JAVA_COMMAND, PERFORMANCE_VARIABLE, Place, is_heap_flag};
 pub use kernel::SYSCTL_FOLDER;
 pub use launch::Launch;

@@ -118,6 +118,8 @@ fn undo_puts_back_each_kind_of_edit_and_refuses_what_is_not_the_runs() {
          echo 20 >/proc/sys/vm/dirty_ratio; echo 0 >/proc/sys/vm/dirty_bytes",
     );
     every_kind_goes_back_and_forth(&lab);
+    a_large_file_that_was_replaced_comes_back(&lab);
+    the_same_change_by_a_later_run_stays(&lab);
     later_edits_are_refused(&lab);
     what_cannot_be_undone_is_named(&lab);
     the_first_format_is_undone(&lab);
@@ -178,6 +180,27 @@ fn every_kind_goes_back_and_forth(lab: &Lab) {
     assert_state(lab, HOST, &after);
     kmend(lab, &format!("undo {id}")).succeeded();
     assert_state(lab, HOST, &before[0]);
+}
+
+fn a_large_file_that_was_replaced_comes_back(lab: &Lab) {
+    let before = state(lab, HOST);
+    let id = apply(lab, HOST, "  - file: { path: /srv/big, state: absent }\n  - copy: { dest: /srv/big, content: x }");
+    lab.sh(HOST, "seq 100001 >/srv/big");
+    says(kmend(lab, &format!("undo {id}")).exited(5), "/srv/big has been edited since");
+    lab.sh(HOST, "printf x >/srv/big");
+    kmend(lab, &format!("undo {id}")).succeeded();
+    assert_state(lab, HOST, &before);
+    says(kmend(lab, &format!("undo {id}")).succeeded(), "No changes");
+}
+
+fn the_same_change_by_a_later_run_stays(lab: &Lab) {
+    let tasks = "  - copy: { dest: /srv/twice, content: x }\n  - sysctl: { name: vm.swappiness, value: 7 }";
+    let first = apply(lab, HOST, tasks);
+    kmend(lab, "undo").succeeded();
+    let second = apply(lab, "kafka", tasks);
+    let texts = ["/srv/twice", "vm.swappiness"].map(|target| format!("{target} was changed again by run {second}"));
+    texts.iter().fold(kmend(lab, &format!("undo {first}")).exited(5), |run, text| says(run, text));
+    kmend(lab, "undo").succeeded();
 }
 
 fn later_edits_are_refused(lab: &Lab) {

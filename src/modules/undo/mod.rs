@@ -1,12 +1,15 @@
 //! `kmend_undo`: stages the reverse of a run, from the host's journal.
 
+mod later;
 mod paths;
 mod restart;
 mod values;
 mod verdict;
 
+use later::Later;
+
 use super::{Args, Module, Outcome, required, spec};
-use crate::host::{Edited, Journal, PastChange, PastRun, PastState, View, Viewed, all};
+use crate::host::{Edited, HALTED, PastChange, PastRun, PastState, View, Viewed, all};
 use crate::model::Error;
 
 pub static MODULE: Module = Module {
@@ -21,10 +24,11 @@ pub static MODULE: Module = Module {
     target: None,
 };
 
-/// A target that someone has changed since the run, and what it is now.
+/// A target that someone has changed since the run.
 struct Edit<'a> {
     edited: &'a Edited,
-    now: PastState,
+    /// The later run that did, if one did.
+    by: Option<String>,
 }
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
@@ -36,12 +40,12 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     }
     let Some(run) = journal.run(&id) else {
         if journal.may_have_pruned(&id) {
-            view.note("its journal does not reach back to that run, so whatever the run changed here stays");
+            view.note("its journal may no longer have that run, so whatever the run changed here stays");
         }
         return Ok(Outcome::default());
     };
     if part == Some("restart") {
-        run.steps().for_each(|step| view.note(format!("cannot be undone: {step}")));
+        run.steps().filter(|step| *step != HALTED).for_each(|step| view.note(format!("cannot be undone: {step}")));
         return restart::owed(view, &journal, run);
     }
 
@@ -50,8 +54,10 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let changes = own.changes();
     let chosen = changes.iter().filter(|change| is_hidden(change) == (part == Some("hidden")));
     let (files, settings): (Vec<_>, Vec<_>) = chosen.partition(|change| matches!(change.edited, Edited::Path(_)));
-    let edits = all([paths::restore(view, &files, &changes), values::restore(view, &settings, &journal, &id)])?;
-    let causes: Vec<String> = edits.iter().flatten().map(|edit| blame(edit, &journal, run)).collect();
+    let later = Later::than(&journal, &id);
+    let edits =
+        all([paths::restore(view, &files, &changes, &later), values::restore(view, &settings, &journal, &id, &later)])?;
+    let causes: Vec<String> = edits.iter().flatten().map(blame).collect();
     if causes.is_empty() {
         return Ok(Outcome::default());
     }
@@ -65,17 +71,9 @@ fn is_hidden(change: &PastChange) -> bool {
     change.edits.iter().any(|it| it.edit.hidden.unwrap_or(holds_content(&it.edit.before)))
 }
 
-fn blame(Edit { edited, now }: &Edit, journal: &Journal, run: &PastRun) -> String {
-    let made_it_so = |change: &PastChange| {
-        change.edited == *edited
-            && match (change.after.entry(), now.entry()) {
-                (Some(after), Some(now)) => verdict::is_as_left(now, after),
-                _ => change.after == now,
-            }
-    };
-    let mut later = journal.runs.iter().rev().take_while(|other| other.stamp.id != run.stamp.id);
-    match later.find(|other| other.changes().iter().any(made_it_so)) {
-        Some(other) => format!("{} was changed again by run {}", edited.name(), other.stamp.id),
+fn blame(Edit { edited, by }: &Edit) -> String {
+    match by {
+        Some(run) => format!("{} was changed again by run {run}", edited.name()),
         None => format!("{} has been edited since the run", edited.name()),
     }
 }

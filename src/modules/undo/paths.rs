@@ -1,7 +1,8 @@
 //! Puts files, folders and links back.
 
 use super::Edit;
-use super::verdict::{Verdict, verdict};
+use super::later::Later;
+use super::verdict::{Verdict, first_rewrite, is_as_left, is_unread, verdict};
 use crate::host::{
     Attributes, Edited, Entry, Kind, PastChange, PastEntry, PastState, Principal, SavedEdit, UNIT_FOLDERS, View,
     Viewed, all, is_within, join, parent,
@@ -30,13 +31,18 @@ fn is_lost(change: &PastChange) -> bool {
 }
 
 /// Stages the reverse of `chosen`, which are among the run's `changes`. Returns what someone has edited since.
-pub fn restore<'a>(view: &mut View, chosen: &[&PastChange<'a>], changes: &[PastChange]) -> Viewed<Vec<Edit<'a>>> {
+pub fn restore<'a>(
+    view: &mut View,
+    chosen: &[&PastChange<'a>],
+    changes: &[PastChange],
+    later: &Later,
+) -> Viewed<Vec<Edit<'a>>> {
     let lost: Vec<&str> = changes.iter().filter(|change| is_lost(change)).map(path_of).collect();
     lost.iter().for_each(|path| view.note(format!("cannot be undone: {path} was removed with all that it held")));
     // What replaced a lost folder is better than nothing.
     let chosen = chosen.iter().filter(|change| !lost.iter().any(|folder| is_within(path_of(change), folder)));
     let (mut edits, mut folders) = (Vec::new(), Vec::new());
-    for step in all(chosen.map(|change| step_for(view, change)))? {
+    for step in all(chosen.map(|change| step_for(view, change, later)))? {
         match step {
             Step::Stay => {}
             Step::Refuse(edit) => edits.push(edit),
@@ -66,19 +72,32 @@ fn put(view: &mut View, path: &str, entry: Entry) -> Viewed<()> {
     if UNIT_FOLDERS.iter().any(|folder| is_within(path, folder)) { view.reload_systemd() } else { Ok(()) }
 }
 
-fn step_for<'a>(view: &mut View, change: &PastChange<'a>) -> Viewed<Step<'a>> {
+fn step_for<'a>(view: &mut View, change: &PastChange<'a>, later: &Later) -> Viewed<Step<'a>> {
     let path = path_of(change);
     let is_elsewhere = view.resolve_folder(path)? != path;
     let mut now = view.entry(path)?;
-    let has_digest = |state: &PastState| state.entry().is_some_and(|entry| entry.sha256.is_some());
-    if now.kind == Kind::File && change.edits.iter().any(|it| has_digest(&it.edit.before) || has_digest(&it.edit.after))
+    let mut edits: Vec<_> = change.edits.iter().map(|it| it.edit.clone()).collect();
+    if let Some(first) = first_rewrite(&edits)
+        && let PastState::Entry(before) = &mut edits[first].before
+        && is_unread(before)
     {
+        // The run removed a large file unread, so only the journal's copy can tell whether it is back.
+        let Some(content) = view.read(&change.edits[first].old_file())? else {
+            view.note(format!("cannot be undone: {path} was larger than 32 MiB"));
+            return Ok(Step::Stay);
+        };
+        before.sha256 = Entry { content: Some(content), ..Entry::new(Kind::File) }.sha256();
+    }
+    let has_digest = |state: &PastState| state.entry().is_some_and(|entry| entry.sha256.is_some());
+    if now.kind == Kind::File && edits.iter().any(|it| has_digest(&it.before) || has_digest(&it.after)) {
         now.content = view.read(path)?;
     }
-    let (edits, seen): (Vec<_>, _) = (change.edits.iter().map(|it| it.edit).collect(), PastEntry::of(&now));
+    let seen = PastEntry::of(&now);
+    let by = later.author(change.edited, |after| after.entry().is_some_and(|after| is_as_left(&seen, after)));
+    let refusal = Edit { edited: change.edited, by };
     let (content, [mode, uid, gid]) = match verdict(&edits, &seen) {
         Verdict::Restore { content, attributes } if !is_elsewhere => (content, attributes),
-        _ => return Ok(Step::Refuse(Edit { edited: change.edited, now: PastState::Entry(seen) })),
+        _ => return Ok(Step::Refuse(refusal)),
     };
     let (owner, group) =
         (principal(view, "passwd", uid, &now.attributes.owner), principal(view, "group", gid, &now.attributes.group));
@@ -88,7 +107,11 @@ fn step_for<'a>(view: &mut View, change: &PastChange<'a>) -> Viewed<Step<'a>> {
     };
     let attributes = Attributes { mode, owner: owner?, group: group? };
     let entry = old.map(|old| Entry { attributes, ..old }).filter(|entry| *entry != now);
-    Ok(entry.map_or(Step::Stay, |entry| Step::Put(path, entry)))
+    Ok(match entry {
+        None => Step::Stay,
+        Some(_) if refusal.by.is_some() => Step::Refuse(refusal),
+        Some(entry) => Step::Put(path, entry),
+    })
 }
 
 /// `None` if the journal could not keep it.
@@ -102,12 +125,10 @@ fn old_entry(view: &mut View, path: &str, saved: &SavedEdit) -> Viewed<Option<En
         let error = Error::task(format!("{}, the journal's copy of {path}, is missing or damaged", saved.old_file()));
         return Err(error.hint("leave this host out with --limit, and put its files back by hand").into());
     }
-    let lack = match entry.kind {
-        Kind::File if entry.content.is_none() => "larger than 32 MiB",
-        Kind::Special => entry.kind.noun(),
-        _ => return Ok(Some(entry)),
-    };
-    view.note(format!("cannot be undone: {path} was {lack}"));
+    if entry.kind != Kind::Special {
+        return Ok(Some(entry));
+    }
+    view.note(format!("cannot be undone: {path} was {}", entry.kind.noun()));
     Ok(None)
 }
 

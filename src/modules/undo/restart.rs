@@ -1,6 +1,6 @@
 //! Which nodes an undo restarts: those whose process took up what the run changed.
 
-use crate::host::{Edited, Journal, Mark, Memo, Node, PastEntry, PastRun, Record, View, Viewed, all, attempt};
+use crate::host::{Edited, HALTED, Journal, Mark, Memo, Node, PastEntry, PastRun, Record, View, Viewed, all, attempt};
 use crate::modules::kafka_roll::restarting;
 use crate::modules::{Outcome, Restart};
 
@@ -58,7 +58,8 @@ fn is_void(view: &mut View, mark: &Mark, journal: &Journal) -> Viewed<bool> {
     let is_named = |run: &&PastRun| mark.journals.iter().any(|name| name.starts_with(&run.stamp.id));
     let runs: Vec<&PastRun> = journal.runs.iter().filter(is_named).collect();
     // A command may have changed anything.
-    let has_acted = runs.iter().flat_map(|run| run.records()).any(|it| it.step.is_some() && it.cluster.is_none());
+    let is_deed = |it: &Record| it.step.as_ref().is_some_and(|step| step != HALTED) && it.cluster.is_none();
+    let has_acted = runs.iter().flat_map(|run| run.records()).any(is_deed);
     if mark.whole_roll || runs.is_empty() || has_acted {
         return Ok(false);
     }

@@ -1,6 +1,7 @@
 //! Puts back kernel values, whether units start at boot, and dynamic configs.
 
 use super::Edit;
+use super::later::Later;
 use crate::formats::sysctl;
 use crate::host::{DynamicKey, Edited, Journal, PastChange, PastState, View, Viewed, all, same_value, value_from};
 use crate::kafka::Type;
@@ -12,6 +13,7 @@ pub fn restore<'a>(
     changes: &[&PastChange<'a>],
     journal: &Journal,
     run: &str,
+    later: &Later,
 ) -> Viewed<Vec<Edit<'a>>> {
     // All are read before any is set, since setting one kernel value can zero another.
     let found = all(changes.iter().map(|change| current(view, change.edited)))?;
@@ -29,8 +31,9 @@ pub fn restore<'a>(
         if is_now(change.before) {
             continue;
         }
-        if !last_steps.any(|last| is_now(&last.edit.before) || is_now(&last.edit.after)) {
-            edits.push(Edit { edited: change.edited, now: PastState::Value(now) });
+        let by = later.author(change.edited, is_now);
+        if by.is_some() || !last_steps.any(|last| is_now(&last.edit.before) || is_now(&last.edit.after)) {
+            edits.push(Edit { edited: change.edited, by });
             continue;
         }
         match (change.edited, change.before.value()) {

@@ -1,6 +1,6 @@
 //! What an undo does with one path, from what the run did to it and what stands there now.
 
-use crate::host::{Kind, PastEdit, PastEntry};
+use crate::host::{Kind, PastEdit, PastEntry, PastState};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -29,14 +29,24 @@ pub fn is_as_left(now: &PastEntry, after: &PastEntry) -> bool {
     holds(now, after) && pairs.all(|(now, after)| after.is_none() || now == after)
 }
 
+/// The first edit that changed more than attributes.
+pub fn first_rewrite(edits: &[PastEdit]) -> Option<usize> {
+    let content = |state: &PastState| state.entry().map(|entry| (entry.kind(), entry.sha256.clone()));
+    edits.iter().position(|edit| content(&edit.before) != content(&edit.after))
+}
+
+pub fn is_unread(entry: &PastEntry) -> bool {
+    entry.kind() == Kind::File && entry.sha256.is_none()
+}
+
 /// `edits` are the run's, in their order. What the run did not change stays as it is now.
-pub fn verdict(edits: &[&PastEdit], now: &PastEntry) -> Verdict {
+pub fn verdict(edits: &[PastEdit], now: &PastEntry) -> Verdict {
     let sides: Vec<(&PastEntry, &PastEntry)> =
         edits.iter().filter_map(|edit| edit.before.entry().zip(edit.after.entry())).collect();
     let Some(&(original, _)) = sides.first() else { return Verdict::Edited };
-    let rewrite =
-        sides.iter().position(|(before, after)| (before.kind(), &before.sha256) != (after.kind(), &after.sha256));
-    let content = rewrite.filter(|first| !holds(now, sides[*first].0));
+    let rewrite = first_rewrite(edits);
+    let is_back = |(before, _): &(&PastEntry, _)| !is_unread(before) && holds(now, before);
+    let content = rewrite.filter(|first| !sides.get(*first).is_some_and(is_back));
     // A rollback that did not finish can leave the work of any of the run's commits.
     let mut left = sides.iter().skip(rewrite.unwrap_or(0)).map(|(_, after)| after);
 
@@ -70,7 +80,7 @@ pub fn verdict(edits: &[&PastEdit], now: &PastEntry) -> Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::{Attributes, Edited, Entry, PastState};
+    use crate::host::{Attributes, Edited, Entry};
 
     /// `-` is nothing, `/` a folder, `>x` a link, `?` a file too large to read, and any other word a file's content.
     /// A mode may follow a colon.
@@ -96,7 +106,7 @@ mod tests {
             emptied: None,
         };
         let edits: Vec<PastEdit> = states.windows(2).map(edit).collect();
-        match verdict(&edits.iter().collect::<Vec<_>>(), &entry(now)) {
+        match verdict(&edits, &entry(now)) {
             Verdict::Edited => None,
             Verdict::Restore { content, attributes } => Some((content, attributes[0])),
         }
@@ -111,6 +121,8 @@ mod tests {
             ("- a", "a:644", Some(0), None),
             ("- /", "/:755", Some(0), None),
             ("?:640 -", "-", Some(0), Some(640)),
+            ("?:640 b:644", "b:644", Some(0), Some(640)),
+            ("?:640 - b", "b:644", Some(0), Some(640)),
             ("a:640 - b", "b:644", Some(0), Some(640)),
             (">x:777 >y", ">y:777", Some(0), Some(777)),
             ("?:644 ?:600", "?:600", None, Some(644)),
@@ -144,6 +156,8 @@ mod tests {
             ("- a:644", "theirs:644"),
             ("- a:644", "a:600"),
             ("?:644 ?:600 -", "/:755"),
+            ("?:644 b:644", "theirs:644"),
+            ("?:644 -", "theirs:644"),
             (">x >y", ">z"),
         ] {
             assert_eq!(judged(states, now), None, "{states}, now {now}");
