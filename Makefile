@@ -13,6 +13,8 @@ lint: tools
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck --external-sources $(sort $(SHELL_SCRIPTS))
+	bin=$$(tests/bench/install lint)/bin && "$$bin/ruff" check --no-cache --extend-select ANN,B,I tests/bench && \
+		"$$bin/ruff" format --no-cache --check tests/bench && "$$bin/mypy" --strict --cache-dir=/dev/null tests/bench
 
 tools:
 	tests/lab/install packages
@@ -22,9 +24,10 @@ demo:
 	cargo build --locked --release
 	tests/lab/demo "$${CARGO_TARGET_DIR:-target}/release/kmend"
 
+# Takes ROWS, REPEATS, HOSTS and PEERS: see docs/performance.md.
 bench:
 	cargo build --locked --release
-	tests/bench/run "$${CARGO_TARGET_DIR:-target}/release/kmend"
+	tests/bench/run "$${CARGO_TARGET_DIR:-target}/release/kmend" $(ROWS)
 
 # The README's picture of a plan.
 picture:
