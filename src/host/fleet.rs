@@ -179,7 +179,7 @@ impl Fleet {
         let mut batches = Vec::new();
         for ((name, identity), reads) in reads {
             let Ok(remote) = self.host(&name).map(|host| host.remote.clone()) else { continue };
-            let (who, scripts) = (identity.clone(), reads.iter().map(Read::script).collect());
+            let (who, scripts) = (identity.clone(), Read::scripts(&reads));
             batches.push((
                 name,
                 identity,
@@ -198,7 +198,7 @@ impl Fleet {
             match outputs {
                 Ok(outputs) => {
                     let observed = host.observed.entry(identity).or_default();
-                    reads.into_iter().zip(outputs).for_each(|(read, output)| observed.learn(read, output));
+                    observed.learn(reads, outputs);
                 }
                 Err(error) => host.failure = Some(error.on(&name)),
             }

@@ -11,8 +11,9 @@ fi
 
 # Starts a record. Whatever is printed next is its last field.
 k_record() {
-  printf %s "$k_separator"
-  printf '%s\0' "$@"
+  k_kind=$k_separator$1
+  shift
+  printf '%s\0' "$k_kind" "$@"
 }
 
 # Prints a small text file without a fork.
@@ -21,8 +22,38 @@ k_print() {
   while IFS= read -r k_line || [ -n "$k_line" ]; do printf '%s\n' "$k_line"; done <"$1"
 }
 
-k_stat() {
-  k_attributes=$(stat -c %s:%a:%u:%g:%U:%G -- "$1") && k_record attributes "$1" "$k_attributes"
+k_newline='
+'
+k_count=0 k_queued='' k_items='' k_limits='' k_link=''
+
+# Has k_flush report the attributes of $1, and its content if it is a file of at most $2 bytes.
+k_queue() {
+  case $k_queued in *"$k_separator$2$1$k_separator"*) return ;; esac
+  k_count=$((k_count + 1))
+  eval "k_item_$k_count=\$1"
+  k_queued=$k_queued$k_separator$2$1$k_separator k_items="$k_items \"\$k_item_$k_count\"" k_limits="$k_limits$2 "
+  [ "$k_count" -lt 64 ] || k_flush
+}
+
+# Ends a series of k_path and k_folder.
+k_flush() {
+  [ "$k_count" = 0 ] || eval "k_details $k_items"
+  k_count=0 k_queued='' k_items='' k_limits='' k_link=''
+}
+
+k_details() {
+  # If a path has gone since the walk, the lines no longer match the paths.
+  k_stats=$(stat -c %s:%a:%u:%g:%U:%G -- "$@") || k_stats=''
+  for k_item; do
+    k_limit=${k_limits%% *} k_limits=${k_limits#* }
+    k_attributes=${k_stats%%"$k_newline"*} k_stats=${k_stats#*"$k_newline"}
+    [ -n "$k_attributes" ] || k_attributes=$(stat -c %s:%a:%u:%g:%U:%G -- "$k_item") || continue
+    k_record attributes "$k_item" "$k_attributes"
+    if [ "${k_attributes%%:*}" -le "$k_limit" ] && [ -f "$k_item" ]; then
+      k_record content "$k_item"
+      cat -- "$k_item" || k_record unreadable "$k_item"
+    fi
+  done
 }
 
 # Reports every folder and link on the way to $1, and leaves the resolved path in k_at. Fails if nothing is there.
@@ -37,13 +68,13 @@ k_walk() {
     esac
     k_next=$k_at/$k_name
     if [ -L "$k_next" ]; then
-      k_to=$(readlink -- "$k_next") || return
-      k_record link "$k_next" "$k_to"
-      [ -n "$k_rest" ] || k_stat "$k_next"
+      [ "$k_next" = "$k_link" ] || { k_link='' && k_link_to=$(readlink -- "$k_next") && k_link=$k_next; } || return
+      k_record link "$k_next" "$k_link_to"
+      [ -n "$k_rest" ] || k_queue "$k_next" -1
       k_hops=$((k_hops + 1))
       [ "$k_hops" -le 40 ] || return
-      case $k_to in /*) k_at='' ;; esac
-      k_rest=$k_to${k_rest:+/$k_rest}
+      case $k_link_to in /*) k_at='' ;; esac
+      k_rest=$k_link_to${k_rest:+/$k_rest}
     elif [ -d "$k_next" ]; then
       k_record directory "$k_next"
       k_at=$k_next
@@ -60,11 +91,7 @@ k_walk() {
 
 # Reports the path $1, with its content if it is a file of at most $2 bytes.
 k_path() {
-  k_walk "$1" && k_stat "${k_at:-/}" || return 0
-  if [ -f "$k_at" ] && [ "${k_attributes%%:*}" -le "$2" ]; then
-    k_record content "$k_at"
-    cat -- "$k_at" || k_record unreadable "$k_at"
-  fi
+  ! k_walk "$1" || k_queue "${k_at:-/}" "$2"
 }
 
 # Lists the names in the folder $1 that end in $2, and reports each as k_path does.
@@ -80,11 +107,21 @@ k_folder() {
   done
 }
 
+# Reports kernel values. `read` would not do: dash takes a byte at a time, and the kernel gives only the first.
+k_kernel() {
+  for k_file; do
+    [ ! -w "$k_file" ] || k_record writable "$k_file"
+  done
+  k_record values
+  grep -s -a -H -m 1 -e '' -- "$@"
+}
+
 k_processes() {
   k_record boot
   k_print /proc/sys/kernel/random/boot_id
+  # The brackets keep grep from finding itself.
   # shellcheck disable=SC2013 # These paths hold no blanks.
-  for k_file in $(grep -l -s -E 'kafka\.Kafka|SupportedKafka' /proc/[0-9]*/cmdline); do
+  for k_file in $(grep -l -s -E 'kafka\.Kafka|Supported[K]afka' /proc/[0-9]*/cmdline); do
     k_proc=${k_file%/cmdline}
     k_record process "${k_proc#/proc/}" "$(readlink "$k_proc/exe")" "$(readlink "$k_proc/cwd")"
     cat "$k_proc/stat" "$k_proc/status" "$k_proc/cgroup" "$k_proc/limits"

@@ -196,8 +196,8 @@ impl<'a> View<'a> {
     }
 
     fn live_kernel(&mut self, key: &str) -> Viewed<(Option<String>, bool)> {
-        let path = quote(&sysctl::proc_path(key)?);
-        let text = self.probe_text(format!("head -n 1 {path} && [ -w {path} ] && echo writable"))?;
+        let output = self.output(Read::Kernel(sysctl::proc_path(key)?))?;
+        let text = String::from_utf8_lossy(&output.stdout);
         let mut lines = text.lines();
         Ok((lines.next().map(str::to_owned), lines.next().is_some()))
     }

@@ -27,4 +27,6 @@ if not host.get_fact(File, f"{PROPERTIES}.first"):
 
 node: str = host.get_fact(Command, f"sed -n s/^node.id=//p {PROPERTIES}")
 if node:
-    files.line(path=PROPERTIES, line="^broker.rack=.*", replace=f"broker.rack=rack{node}")
+    files.line(
+        path=PROPERTIES, line="^broker.rack=.*", replace=f"broker.rack=rack{node}"
+    )

@@ -33,10 +33,16 @@ for kind in ("soft", "hard"):
     )
 
 for key, number in KERNEL.items():
-    server.sysctl(key=key, value=number, persist=True, persist_file="/etc/sysctl.d/90-kafka.conf")
+    server.sysctl(
+        key=key, value=number, persist=True, persist_file="/etc/sysctl.d/90-kafka.conf"
+    )
 
 files.directory(path="/etc/systemd/system/kafka.service.d", mode="755")
-files.put(src=StringIO(DROP_IN), dest="/etc/systemd/system/kafka.service.d/limits.conf", mode="644")
+files.put(
+    src=StringIO(DROP_IN),
+    dest="/etc/systemd/system/kafka.service.d/limits.conf",
+    mode="644",
+)
 files.template(
     src=str(Path(__file__).with_name("kafka.env.j2")),
     dest="/etc/default/kafka",
