@@ -17,7 +17,6 @@ is_in_sync() {
 
 time_reports() {
     local round
-    rm -f "$results"/*.time
     for ((round = 0; round < repeats; round++)); do
         time_floor
         timed plan "$kmend" plan -i inventory
@@ -27,20 +26,17 @@ time_reports() {
 
 row_cluster() {
     local command
-    local -A near
     start_cluster 3 --quick
     timed converge "$kmend" apply --yes -e kmend_soak=0 -i inventory
     timed converged "$kmend" drift -i inventory
     time_reports
-    for command in plan status; do
-        near[$command]="$(seconds "$command") | $(ratio "$command" floor)"
-    done
-    table "The built-in playbook on 3 converged brokers; the floor is $(seconds floor) s" \
-        Command Seconds 'Times the floor' 'Round trips over the floor, at 80 ms'
     delay_link
     time_reports
+    table "3 converged brokers; the floor is $(seconds near-floor) s, and $(seconds floor) s at 80 ms" \
+        Command Seconds 'Times the floor' 'Seconds at 80 ms' 'Round trips over the floor'
     for command in plan status; do
-        cells "$command" "${near[$command]}" "$(round_trips "$command")"
+        cells "$command" "$(seconds "near-$command")" "$(ratio "near-$command" near-floor)" "$(seconds "$command")" \
+            "$(round_trips "$command")"
     done
 }
 

@@ -85,7 +85,12 @@ cells() {
 }
 
 # Puts 40 ms each way between the laptop and the hosts. It needs no netem, which some kernels lack.
+# The times so far become those of near-LABEL.
 delay_link() {
+    local file
+    for file in "$results"/*.time; do
+        mv "$file" "$results/near-${file##*/}"
+    done
     # shellcheck disable=SC2016 # For the laptop's shell.
     lab laptop bash -ec 'address=$(ip -4 -brief address show lab | awk "{ print \$3 }")
         ip tuntap add near mode tap
@@ -106,7 +111,7 @@ delay_link() {
     done
 }
 
-# The round trips of 80 ms that LABEL took more than the floor.
+# What the delay added to LABEL, less what it added to the floor, in round trips.
 round_trips() {
-    figure 1 "($(median "$1") - $(median floor)) / 0.08"
+    figure 1 "($(median "$1") - $(median "near-$1") - $(median floor) + $(median near-floor)) / 0.08"
 }

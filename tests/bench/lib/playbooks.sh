@@ -77,12 +77,8 @@ tenfold() {
     done
 }
 
-row_link() {
+time_both_playbooks() {
     local round mode playbook
-    start_lab "${HOSTS:-3}" --light
-    cp "$here"/{tune.yml,kafka.env.j2} "$state/work"
-    tenfold >"$state/work/tenfold.yml"
-    delay_link
     for ((round = 0; round < repeats; round++)); do
         time_floor
         for playbook in tune.yml tenfold.yml; do
@@ -91,10 +87,22 @@ row_link() {
             done
         done
     done
-    table "${#hosts[@]} hosts, 80 ms away; the floor is $(seconds floor) s" Work Playbook Seconds 'Round trips over the floor'
+}
+
+row_link() {
+    local mode playbook
+    start_lab "${HOSTS:-3}" --light
+    cp "$here"/{tune.yml,kafka.env.j2} "$state/work"
+    tenfold >"$state/work/tenfold.yml"
+    time_both_playbooks
+    delay_link
+    time_both_playbooks
+    table "${#hosts[@]} hosts; the floor is $(seconds near-floor) s, and $(seconds floor) s at 80 ms" \
+        Work Playbook Seconds 'Seconds at 80 ms' 'Round trips over the floor'
     for mode in preview apply; do
         for playbook in tune.yml tenfold.yml; do
-            cells "$mode" "$playbook" "$(seconds "$playbook-$mode")" "$(round_trips "$playbook-$mode")"
+            cells "$mode" "$playbook" "$(seconds "near-$playbook-$mode")" "$(seconds "$playbook-$mode")" \
+                "$(round_trips "$playbook-$mode")"
         done
     done
 }

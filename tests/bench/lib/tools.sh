@@ -31,7 +31,8 @@ run_volant() {
     local ansible volant
     ansible=$("$here/install" ansible)
     volant=$("$here/install" volant)
-    like_ansible "$@" VOLANT_PYTHON="$ansible/bin/python" VOLANT_AGENT_DIR="$volant/bin" "$volant/bin/volant" playbook
+    like_ansible "$@" XDG_RUNTIME_DIR="$state/home" VOLANT_PYTHON="$ansible/bin/python" \
+        VOLANT_AGENT_DIR="$volant/bin" "$volant/bin/volant" playbook
 }
 
 # Runs the playbook's twin in Python.
