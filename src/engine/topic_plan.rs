@@ -57,6 +57,7 @@ impl Engine {
                 throttle: asked.throttle,
                 changes: changes.into_iter().map(|change| (change.name.clone(), change)).collect(),
                 is_unfinished: !asked.record.is_empty(),
+                is_in_flight: !asked.record.partitions.is_disjoint(&state.snapshot.reassigning),
                 forecast: state.forecast(&wishes, &asked.record),
                 blocking: BTreeSet::new(),
             };

@@ -50,6 +50,8 @@ pub(super) struct TopicPlan {
     /// Those not yet made.
     pub changes: TopicChanges,
     pub is_unfinished: bool,
+    /// Kafka is still copying for the earlier run.
+    pub is_in_flight: bool,
     /// The cluster once they are made.
     pub forecast: Snapshot,
     /// The topics that would block a roll as they are.

@@ -8,7 +8,7 @@ use indicatif::BinaryBytes;
 
 use super::patience::Patience;
 use super::roller::{Roller, Settings};
-use super::throttle::Copier;
+use super::throttle::{Copier, with_lowered_min_isrs};
 use super::topics::{SUBJECT, heed};
 use crate::guards::{Disks, bytes_to_copy, judge_room};
 use crate::host::{Cluster, MoveRecord, Snapshot, place};
@@ -54,14 +54,9 @@ impl Roller {
         if record.is_empty() {
             return Ok(record);
         }
-        let (snapshot, total) = (cluster.settled_state().await?.snapshot, record.partitions.len());
+        let snapshot = cluster.settled_state().await.map_err(|error| with_lowered_min_isrs(error, &record))?.snapshot;
         let mut copier = Copier { roller: self, cluster, settings, rate, snapshot, record };
-        if !copier.record.partitions.is_disjoint(&copier.snapshot.reassigning) {
-            copier.retune().await?;
-        }
-        self.events.done(SUBJECT, "finishing an earlier run's reassignment");
-        copier.follow(Whose::Ours { later: 0, total }).await?;
-        copier.clean_up().await?;
+        Box::pin(copier.resume()).await.map_err(|error| with_lowered_min_isrs(error, &copier.record))?;
         Ok(copier.record)
     }
 
@@ -103,7 +98,8 @@ impl Roller {
                     continue 'placing;
                 }
                 later -= batch.len();
-                Box::pin(copier.copy(batch, Whose::Ours { later, total: moves.len() })).await?;
+                let copied = Box::pin(copier.copy(batch, Whose::Ours { later, total: moves.len() })).await;
+                copied.map_err(|error| with_lowered_min_isrs(error, &copier.record))?;
                 patience.progress();
             }
             return Ok(());
@@ -132,6 +128,15 @@ impl Copier<'_> {
         Ok(batch.iter().flat_map(Move::added).all(|id| self.snapshot.answering.contains(&id))
             && self.in_flight().await?.is_empty()
             && self.straying(batch, |it, now| now == Some(&it.from)).await?.is_empty())
+    }
+
+    async fn resume(&mut self) -> Result<()> {
+        if !self.record.partitions.is_disjoint(&self.snapshot.reassigning) {
+            self.retune().await?;
+        }
+        self.roller.events.done(SUBJECT, "finishing an earlier run's reassignment");
+        self.follow(Whose::Ours { later: 0, total: self.record.partitions.len() }).await?;
+        self.clean_up().await
     }
 
     async fn copy(&mut self, batch: &[Move], whose: Whose) -> Result<()> {

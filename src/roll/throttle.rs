@@ -9,7 +9,7 @@ use super::roller::{Roller, Settings};
 use super::topics::SUBJECT;
 use crate::host::{Cluster, Configs, Holder, Loan, MIN_ISR, MoveRecord, Snapshot, same_value, value_from};
 use crate::kafka::{Config, Move, Source};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, some_of};
 
 pub(super) const LEADER_REPLICAS: &str = "leader.replication.throttled.replicas";
 const FOLLOWER_REPLICAS: &str = "follower.replication.throttled.replicas";
@@ -104,10 +104,27 @@ async fn account(cluster: &Cluster, snapshot: &Snapshot, holders: &BTreeSet<Hold
     Ok(accounts(cluster, snapshot, holders).await?.into_iter().flatten().collect())
 }
 
-/// The loans that no one has changed since.
-async fn standing<'a>(cluster: &Cluster, snapshot: &Snapshot, record: &'a MoveRecord) -> Result<Vec<&'a Loan>> {
-    let account = account(cluster, snapshot, &record.loans.iter().map(|loan| loan.holder.clone()).collect()).await?;
-    Ok(record.loans.iter().filter(|loan| shows(&account, &loan.holder, &loan.key, Some(&loan.value))).collect())
+/// Whether some broker shows this value for the loan's key. The others may lag behind it.
+fn any_shows(accounts: &[Account], loan: &Loan, value: Option<&str>) -> bool {
+    accounts.iter().any(|it| it.contains_key(&loan.holder) && shows(it, &loan.holder, &loan.key, value))
+}
+
+/// Whether no one has changed the key since. Where it still shows its old value, the loan may be on its way.
+fn is_owed(accounts: &[Account], loan: &Loan) -> bool {
+    any_shows(accounts, loan, Some(&loan.value)) || any_shows(accounts, loan, loan.previous.as_deref())
+}
+
+/// Adds to an error that ends the run what the run leaves less durable.
+pub(super) fn with_lowered_min_isrs(error: Error, record: &MoveRecord) -> Error {
+    let lowered = record.loans.iter().filter(|loan| loan.key == MIN_ISR);
+    let lowered: Vec<String> = lowered.map(|loan| format!("{} for {}", loan.value, loan.holder.resource())).collect();
+    if lowered.is_empty() {
+        return error;
+    }
+    let cause = format!("{}; {MIN_ISR} stays lowered, to {}", error.cause, some_of(lowered));
+    let cure = "`kmend apply` puts the min ISR back, and so does `kmend drift --fix` once the copying has ended";
+    let hint = error.hint.as_ref().map_or(cure.to_owned(), |hint| format!("{hint}; {cure}"));
+    Error { cause, ..error }.hint(hint)
 }
 
 /// One run's copying of replicas in one cluster.
@@ -134,10 +151,16 @@ impl Copier<'_> {
     /// Brings the rates that an earlier run set to this run's.
     pub async fn retune(&mut self) -> Result<()> {
         let value = self.rate.to_string();
-        let standing = standing(self.cluster, &self.snapshot, &self.record).await?.into_iter();
+        let accounts = self.accounts_of_loans().await?;
+        let standing = self.record.loans.iter().filter(|loan| any_shows(&accounts, loan, Some(&loan.value)));
         let others = standing.filter(|loan| RATES.contains(&loan.key.as_str()) && loan.value != value);
         let loans = others.map(|loan| Loan { value: value.clone(), ..loan.clone() }).collect();
         self.make(loans).await
+    }
+
+    async fn accounts_of_loans(&self) -> Result<Vec<Account>> {
+        let holders = self.record.loans.iter().map(|loan| loan.holder.clone()).collect();
+        accounts(self.cluster, &self.snapshot, &holders).await
     }
 
     async fn make(&mut self, loans: Vec<Loan>) -> Result<()> {
@@ -157,8 +180,9 @@ impl Copier<'_> {
             }
             Holder::Topic(_) => false,
         };
-        let standing = standing(self.cluster, &self.snapshot, &self.record).await?;
-        self.write(&values(standing.into_iter().filter(|loan| !is_kept(loan)), |loan| loan.previous.clone())).await?;
+        let accounts = self.accounts_of_loans().await?;
+        let owed = self.record.loans.iter().filter(|loan| is_owed(&accounts, loan) && !is_kept(loan));
+        self.write(&values(owed, |loan| loan.previous.clone())).await?;
         self.record.loans.retain(is_kept);
         self.record.partitions.clear();
         self.cluster.store_move_record(&self.record).await
@@ -214,6 +238,39 @@ mod tests {
             format!("{} {}={value} {previous:?}", Holder::resource(&holder), key.replace("replication.throttled.", ""))
         };
         loans.into_iter().map(describe).collect()
+    }
+
+    fn min_isr_loan(previous: Option<&str>) -> Loan {
+        let previous = previous.map(str::to_owned);
+        Loan { holder: Holder::Topic("t0".into()), key: MIN_ISR.into(), value: "1".into(), previous }
+    }
+
+    #[test]
+    fn a_loan_is_given_back_whichever_brokers_lag() {
+        let account = |own: &Option<&str>| {
+            let config = |value: &str| {
+                let (value, source, synonyms) = (Some(value.to_owned()), Source::Topic, Vec::new());
+                Config { value, source, kind: Type::Int, read_only: false, sensitive: false, synonyms }
+            };
+            let configs = own.iter().map(|value| (MIN_ISR.to_owned(), config(value))).collect();
+            Account::from([(Holder::Topic("t0".into()), configs)])
+        };
+        for previous in [Some("2"), None] {
+            let owed = |shown: [_; 2]| is_owed(&shown.each_ref().map(account), &min_isr_loan(previous));
+            assert!(owed([Some("1"), previous]) && owed([previous, Some("1")]) && owed([previous; 2]));
+            assert!(!owed([Some("3"); 2]), "someone else's value stays");
+            assert!(!is_owed(&[Account::new()], &min_isr_loan(previous)), "a topic that is gone gets nothing");
+        }
+    }
+
+    #[test]
+    fn an_error_names_the_min_isr_that_stays_lowered() {
+        let error = Error::task("interrupted").hint("run again");
+        assert_eq!(with_lowered_min_isrs(error.clone(), &MoveRecord::default()), error);
+        let record = MoveRecord { loans: [min_isr_loan(None)].into(), ..MoveRecord::default() };
+        let text = with_lowered_min_isrs(error, &record).to_string();
+        assert!(text.starts_with("interrupted; min.insync.replicas stays lowered, to 1 for topic t0\n"), "{text}");
+        assert!(text.contains("run again; `kmend apply` puts the min ISR back"), "{text}");
     }
 
     #[test]

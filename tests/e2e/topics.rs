@@ -167,6 +167,32 @@ fn drift_corrects_settings_and_copies_nothing(lab: &Lab) {
     lab.witness().create_topic("small", 3, 1, &[]);
     says(drift("--fix", "{name: small, replication_factor: 3}").exited(3), "only `kmend apply`");
     assert_eq!(partitions(lab, "small")[0].replicas.len(), 1);
+
+    // An interrupted copy leaves the min ISR lowered, until Kafka has ended it and a correction comes by.
+    lab.witness().create_topic("lent", 1, 1, &["min.insync.replicas=2"]);
+    fill(lab, "lent");
+    let more = "{name: lent, replication_factor: 3}";
+    let mut running = Running::start(lab, &format!("apply {} {CRAWL}", topics(more)));
+    running.until("copied;");
+    running.signal("INT");
+    says(running.finish().exited(1), "min.insync.replicas stays lowered, to 1 for topic lent");
+    says(drift("--fix", more).exited(3), "only `kmend apply`");
+    assert_eq!(own(lab, "lent", MIN_ISR).as_deref(), Some("1"));
+    let lists = format!("leader.replication.throttled.replicas,{FOLLOWER_REPLICAS}");
+    tool(lab, "broker1", "configs", &format!("--alter --topic lent --delete-config {lists}"));
+    lab.wait_until("the copy has ended", || partitions(lab, "lent").iter().all(Partition::is_in_sync));
+    says(drift("--fix", "{name: small, replication_factor: 3}").exited(3), "only `kmend apply`");
+    assert_eq!((own(lab, "lent", MIN_ISR).as_deref(), rates(lab).len()), (Some("2"), 1));
+    assert_eq!(partitions(lab, "small")[0].replicas.len(), 1);
+
+    // With nothing left to copy, the topics' settings are corrected in the same run.
+    let id = lab.sh("broker1", "sed -n s/^cluster.id=//p /var/lib/kafka/data/meta.properties");
+    let loan = serde_json::json!({"holder": {"topic": "lent"}, "key": MIN_ISR, "value": "1", "previous": "2"});
+    let record = serde_json::json!({"version": 1, "cluster": id, "partitions": [["lent", 0]], "loans": [loan]});
+    on_all(lab, &format!("echo '{record}' >/var/lib/kmend/reassignments/{id}"));
+    tool(lab, "broker1", "configs", &format!("--alter --topic lent --add-config {MIN_ISR}=1"));
+    drift("--fix", "{name: lent, config: {segment.ms: 3600000}}").succeeded();
+    assert_eq!([own(lab, "lent", MIN_ISR), own(lab, "lent", "segment.ms")], ["2", "3600000"].map(|it| Some(it.into())));
 }
 
 fn the_cure_comes_before_the_roll_wherever_its_task_stands(lab: &Lab) {

@@ -80,6 +80,7 @@ impl Engine {
             return Ok(before);
         }
         let (mut applied, mut left_alone) = (None, HashMap::new());
+        let lenders = if before.errors.is_empty() { self.lenders() } else { Vec::new() };
         if has_work {
             let plan = self.rehearse(leashes, &staged, &mut left_alone).await?;
             if plan.obstacle().is_some() {
@@ -95,6 +96,10 @@ impl Engine {
         if let Some(applied) = &mut applied {
             // The check that follows says what waits for the next window.
             applied.errors.retain(|error| !Windows::is_refusal(error));
+        }
+        if !lenders.is_empty() {
+            let failure = Box::pin(self.give_back(lenders)).await.err();
+            applied.get_or_insert_default().errors.extend(failure);
         }
         if !electable.is_empty() && applied.as_ref().is_none_or(|it| it.errors.is_empty()) {
             let failure = self.elect_for(&electable).await.err();
