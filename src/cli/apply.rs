@@ -6,7 +6,7 @@ use super::common::{Hosts, Session, Tasks, WaveHooks};
 use super::watch::WatchFlags;
 use super::{Ending, plan, plan_file};
 use crate::engine::{Engine, Options};
-use crate::model::{Applied, Failure, Plan, SavedPlan};
+use crate::model::{Applied, Failure, Plan, SavedPlan, clock};
 use crate::report::summary;
 use crate::roll::Hooks;
 
@@ -42,6 +42,7 @@ pub async fn run(arguments: Arguments) -> Ending {
         return plan::run(plan::Arguments { tasks, out: None, hosts }).await;
     }
     let saved = saved.as_deref().map(plan_file::read).transpose()?;
+    saved.iter().flat_map(|saved| &saved.clock).try_for_each(|time| clock::restore(time))?;
     saved.iter().for_each(|saved| plan_file::select(&saved.selection, &mut tasks, &mut hosts));
     let (playbook, options) = tasks.load(&hosts)?;
     let options = Options { hooks: Hooks { before, after, ..Hooks::default() }, ..options };

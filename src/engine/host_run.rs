@@ -117,6 +117,10 @@ pub struct Findings {
     /// Commands and unit actions, in order.
     pub actions: Vec<Change>,
     pub steps: Vec<String>,
+    /// Each command's text as the plan has it, and its call, in order.
+    pub commands: Vec<(String, super::step::Call)>,
+    /// The commits that the marks name of the nodes that this run may start again.
+    pub marked: BTreeSet<String>,
     pub restart: IndexSet<String>,
     pub pending: IndexSet<String>,
     /// By the file or dynamic key that clients will notice a change of.

@@ -85,6 +85,7 @@ impl Stepper<'_> {
     pub fn run_check(&mut self, call: &Call, check: Command) -> Viewed<Option<Error>> {
         if self.plan.is_none() {
             self.findings.steps.push(format!("will {}", check.text));
+            self.findings.commands.push((check.text, call.clone()));
             self.allow_for_failure();
             return Ok(None);
         }

@@ -5,9 +5,18 @@ use super::diff::change_of;
 use super::judge::{Answer, never_holds};
 use super::review::{Review, concealed};
 use super::step::{Call, Stepper};
-use crate::host::{Halt, Memo, Node, Staged, Target, Viewed};
+use crate::formats::secrets;
+use crate::host::{Halt, Identity, Memo, Node, Staged, Target, Viewed};
 use crate::model::{Change, ChangeKind};
-use crate::modules::{self, Action, Restart, Verb};
+use crate::modules::{self, Action, Args, Restart, Verb};
+
+/// Where and as whom a command runs, if that is out of the ordinary.
+fn setting_of(call: &Call) -> String {
+    let folder = Args { task: &call.task, scope: &call.scope }.text("chdir").ok().flatten().filter(|_| !call.is_secret);
+    let user = Some(&call.identity).filter(|who| ![Identity::Login, Identity::root()].contains(who));
+    let parts = folder.map(|it| format!(" in {it}")).into_iter().chain(user.map(|it| format!(" as {it}")));
+    secrets::mask(&parts.collect::<String>())
+}
 
 impl Stepper<'_> {
     pub fn pretend_end(&mut self, review: &Review) -> Viewed<Option<Barrier>> {
@@ -25,9 +34,18 @@ impl Stepper<'_> {
             let notes = play.once.iter().map(|task| format!("`{task}` runs once, on the first host that reaches it"));
             self.findings.notes.extend(notes);
         }
+        self.note_marks(review);
         self.findings.has_job_at_work = review.ledger.jobs.values().any(|job| job.is_at_work());
         self.findings.holds.clone_from(&review.ledger.holds);
         Ok(self.advance())
+    }
+
+    fn note_marks(&mut self, review: &Review) {
+        for node in &review.nodes {
+            let may_stop = self.findings.plays.values().any(|play| play.nodes.contains_key(&node.unit));
+            let mark = review.ledger.open_mark(node).filter(|_| may_stop).or(review.ledger.unfinished(node));
+            self.findings.marked.extend(mark.into_iter().flat_map(|mark| mark.journals.clone()));
+        }
     }
 
     fn note_pending(&mut self, node: &Node) -> Viewed<()> {
@@ -87,14 +105,19 @@ impl Stepper<'_> {
         let text = if call.is_secret { format!("{} (hidden by no_log)", call.task.name) } else { action.describe() };
         let mut answer = Answer::Unknown { changes: outcome.changed.then_some(true) };
         outcome.variables.iter().for_each(|(name, value)| self.set_variable(name, value.clone()));
+        if matches!(action, Action::Command(_)) {
+            self.findings.commands.push((text.clone(), call.clone()));
+        }
         match &action {
             Action::Wait(_) => self.findings.steps.push(format!("{will} {text}")),
             Action::Command(_) if never_holds(&call.task.changed_when) || modules::only_looks(call.task.module) => {
-                self.findings.steps.push(format!("{will} run: {text}"))
+                self.findings.steps.push(format!("{will} run{}: {text}", setting_of(&call)))
             }
-            Action::Command(_) => {
-                self.findings.actions.push(Change::new(ChangeKind::Command, text, format!("{will} run\n")))
-            }
+            Action::Command(_) => self.findings.actions.push(Change::new(
+                ChangeKind::Command,
+                text,
+                format!("{will} run{}\n", setting_of(&call)),
+            )),
             Action::Unit(verb, unit) => {
                 self.findings.actions.push(Change::new(ChangeKind::Unit, unit, format!("{will} {}\n", verb.word())));
                 self.remember(Memo::Active, unit, Some(if *verb == Verb::Stop { "no" } else { "yes" }))?;
@@ -115,6 +138,7 @@ impl Stepper<'_> {
                 }
             }
         }
+        self.note_marks(review);
         if call.is_sure && matches!(action, Action::Unit(..) | Action::Restart(_)) {
             answer = Answer::Known(outcome);
         }

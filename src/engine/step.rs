@@ -38,6 +38,7 @@ pub struct Stepper<'a> {
 }
 
 /// One run of a module.
+#[derive(Clone)]
 pub struct Call {
     pub task: Arc<Task>,
     pub scope: Scope,

@@ -27,6 +27,9 @@ pub struct RunStamp {
     /// Of the playbook's checkout. It ends in `-dirty` if that held uncommitted changes.
     pub commit: Option<String>,
     pub undoes: Option<String>,
+    /// The `id` of the saved plan that the run applies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
     /// The hosts that it changes and that are not among the Kafka hosts, where a later command would not look by itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_hosts: Vec<String>,

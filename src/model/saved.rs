@@ -17,6 +17,12 @@ pub struct SavedPlan {
     pub version: u64,
     pub made_by: String,
     pub made_at: String,
+    /// Tells this plan's runs from others in a journal. The earliest plans have none, nor `clock`, `inputs` or `marked`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The time that the playbook saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<String>,
     pub selection: Selection,
     pub hosts: Vec<SavedHost>,
     pub cluster: Vec<SavedChange>,
@@ -45,6 +51,12 @@ pub struct SavedHost {
     pub units: BTreeSet<String>,
     pub restart: Vec<String>,
     pub restart_pending: Vec<String>,
+    /// By a command's text: for each time that it runs, the SHA-256 of all that it is given, with the secrets masked.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, Vec<String>>,
+    /// The commits of earlier runs that the restart brings in.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub marked: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

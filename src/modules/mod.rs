@@ -59,8 +59,10 @@ pub use action::{Action, Command, Condition, Reading, Restart, Verb, Wait};
 pub use adopt::{Adopted, adopt};
 pub use args::{Args, number, strings};
 pub use command::command_fields;
+pub use curl::public_part;
 pub use kafka_jvm::{current_heap, largest_heap, usable_memory};
 pub use systemd::unit_to_start;
+pub use unarchive::sent_archive;
 
 use crate::host::{View, Viewed};
 use crate::playbook::{Learned, ModuleSpec, Param, Var};

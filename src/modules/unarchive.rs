@@ -81,10 +81,16 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     Ok(outcome.with("dest", dest).with("src", args.required("src")?))
 }
 
+/// The file on the laptop that the task sends and unpacks, if it does.
+pub fn sent_archive(args: &Args) -> Viewed<Option<String>> {
+    let is_sent = args.task.module.name == MODULE.spec.name && !args.flag("remote_src", !args.flag("copy", true)?)?;
+    if is_sent { args.text("src") } else { Ok(None) }
+}
+
 impl Archive {
     fn from(args: &Args, view: &mut View) -> Viewed<Self> {
         let (src, options) = (args.required("src")?, args.list("extra_opts")?);
-        let source = if !args.flag("remote_src", !args.flag("copy", true)?)? {
+        let source = if sent_archive(args)?.is_some() {
             let bytes = args.task.read_file("files", &src)?.bytes;
             if bytes.len() as u64 > LARGEST_FILE {
                 let error = Error::input(format!("{src} is larger than 32 MiB, which is the most that kmend sends"));

@@ -1,15 +1,17 @@
 //! Data from the user's files. Only text that was loaded as one of these types is ever evaluated.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
 use minijinja::Value;
+use regex::{Captures, Regex};
 
 use super::jinja::{Dialect, compile};
 use super::python::{strings_in, to_text, type_name};
 use super::vault;
+use crate::formats::secrets::regex;
 use crate::formats::vaulted;
 use crate::model::{Error, Location, Result};
 
@@ -134,6 +136,24 @@ impl Template {
         match self.shape() {
             Shape::Source(source) => Some(source),
             _ => self.as_literal_str(),
+        }
+    }
+
+    /// With plain text in place of each `{{ }}` that `is_replaced` picks.
+    pub fn with_expressions_replaced(&self, is_replaced: &impl Fn(&str) -> bool, text: &str) -> Self {
+        static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)\{\{.*?\}\}"));
+        let within = |part: &Self| part.with_expressions_replaced(is_replaced, text);
+        match self.shape() {
+            Shape::Source(source) if !self.is_secret() => {
+                let replace = |found: &Captures| if is_replaced(&found[0]) { text } else { &found[0] }.to_owned();
+                Self::text(&EXPRESSION.replace_all(source, replace), self.location())
+            }
+            Shape::List(items) => Self::list(items.iter().map(within).collect(), self.location()),
+            Shape::Map(entries) => {
+                let entry = |it: &Entry| Entry { value: within(&it.value), ..it.clone() };
+                Self::map(entries.iter().map(|(key, it)| (key.clone(), entry(it))).collect(), self.location())
+            }
+            _ => self.clone(),
         }
     }
 

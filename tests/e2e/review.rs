@@ -96,6 +96,40 @@ fn a_plan_for_a_hundred_hosts_fits_on_a_screen_and_binds_their_apply() {
 
     says(kmend(&lab, "apply --plan saved.json -l broker1").exited(5), "broker100: in the saved plan, but not among");
     three_hosts_are_held_to_their_plan(&lab);
+    commands_are_held_to_their_inputs_and_templates_to_their_clock(&lab);
+}
+
+const INPUTS_PLAY: &str = r#"
+- hosts: broker1
+  become: true
+  gather_facts: false
+  tasks:
+    - copy: { dest: /etc/when, content: "{{ now(utc=true) }} {{ lookup('random_choice', *range(999)) }}" }
+    - shell: { cmd: cat >out, chdir: "{{ folder | default('/tmp') }}", stdin: "{{ line | default('a') }} {{ db_password }}" }
+      environment: { MODE: "{{ mode | default('a') }}" }
+      become_user: "{{ who | default('nobody') }}"
+    - uri: { url: "http://127.0.0.1:1/?q={{ asked | default('a') }}", method: POST, body: "{{ b | default('a') }}", status_code: -1 }
+    - unarchive: { src: a.tar, dest: /mnt, creates: /mnt/a }
+"#;
+
+fn commands_are_held_to_their_inputs_and_templates_to_their_clock(lab: &Lab) {
+    let pack = |content: &str| {
+        lab.write("a", content);
+        Run::of(lab.laptop("tar").args(["--mtime=@0", "-cf", "a.tar", "a"])).succeeded();
+    };
+    pack("one");
+    lab.write("inputs.yml", INPUTS_PLAY);
+    says(kmend(lab, "plan inputs.yml -e db_password=x --out saved.json").succeeded(), "will run in /tmp as nobody");
+    let apply = |variable: &str| kmend(lab, &format!("apply --plan saved.json -e db_password=y -e {variable}"));
+    says(apply("folder=/var/tmp").exited(5), "now: will run in /var/tmp as nobody");
+    for variable in ["line=b", "mode=b", "who=root", "asked=b", "b=b"] {
+        says(apply(variable).exited(5), "would run with other arguments");
+    }
+    pack("two");
+    says(apply("unused=1").exited(5), "`unpack a.tar in /mnt` would run with other arguments");
+    pack("one");
+    apply("unused=1").succeeded();
+    assert_eq!(lab.sh("broker1", "cat /tmp/out /mnt/a"), "a y\none");
 }
 
 fn three_hosts_are_held_to_their_plan(lab: &Lab) {
@@ -186,8 +220,16 @@ fn a_saved_plan_shows_what_forces_a_restart_and_outlasts_a_killed_roll() {
     drop_in(&lab, "broker3", "Environment=KAFKA_HEAP_OPTS=-Xmx300m");
     says(kmend(&lab, apply).exited(5), "broker3: the restart would bring in what the saved plan does not");
     drop_in(&lab, "broker3", "");
+    // Nor does any setting show this one. A plan that is saved after it may bring it in.
+    let task = "{copy: {dest: /opt/kafka/config/jaas.conf, content: x}, notify: restart}";
+    let handler = "{name: restart, systemd: {name: kafka, state: restarted}}";
+    lab.write("jaas.yml", format!("[{{hosts: broker3, become: true, tasks: [{task}], handlers: [{handler}]}}]"));
+    kmend(&lab, "apply jaas.yml --no-restart").succeeded();
+    says(kmend(&lab, apply).exited(5), "broker3: the restart would bring in what run ");
+    kmend(&lab, "plan -t properties -e @vars.yml --out saved.json").succeeded();
     assert_eq!(restarts(&lab), [0, 0, 0]);
 
+    // The marks of the plan's own runs are no strangers.
     let mut running = Running::start(&lab, apply);
     lab.wait_until("a broker has been restarted", || restarts(&lab) != [0, 0, 0] || running.has_ended());
     running.signal("KILL");

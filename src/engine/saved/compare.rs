@@ -89,8 +89,20 @@ pub fn compare(saved: &SavedHost, fresh: &SavedHost, reached: &[bool]) -> Verdic
     let steps: HashSet<String> = saved.steps.iter().map(|step| steady(step)).collect();
     let new_steps = fresh.steps.iter().filter(|step| !steps.contains(&steady(step)));
     verdict.differences.extend(new_steps.map(|step| format!("this step is not in the saved plan: {step}")));
+    verdict.differences.extend(other_inputs(saved, fresh));
     verdict.differences.extend(restarts(saved, fresh, has_begun));
     verdict
+}
+
+/// A command that the saved plan lacks altogether is found by its text. One that is done may have dropped out.
+fn other_inputs<'a>(saved: &'a SavedHost, fresh: &'a SavedHost) -> impl Iterator<Item = String> {
+    let is_altered = |(text, digests): &(&String, &Vec<String>)| {
+        let then = saved.inputs.get(*text).map(|then| then.iter());
+        then.is_some_and(|mut then| !digests.iter().all(|digest| then.any(|it| it == digest)))
+    };
+    fresh.inputs.iter().filter(is_altered).map(|(text, _)| {
+        format!("`{}` would run with other arguments, input or environment, or as another user", text.trim_end())
+    })
 }
 
 fn restarts(saved: &SavedHost, fresh: &SavedHost, has_begun: bool) -> Option<String> {
@@ -124,7 +136,7 @@ fn what(change: &SavedChange) -> String {
 
 fn edits(change: &SavedChange) -> impl Iterator<Item = &str> {
     let lines = change.diff.split_terminator('\n').filter(|line| !line.starts_with([' ', '@']));
-    lines.filter(|_| change.kind != ChangeKind::Command)
+    lines.filter(|line| change.kind != ChangeKind::Command || steady(line) != "run")
 }
 
 fn altered(then: &SavedChange, now: &SavedChange) -> String {
@@ -205,6 +217,17 @@ mod tests {
             differences(&saved, &SavedHost { steps: vec!["will run: c".into()], ..saved.clone() }, 0)
                 .contains("run: c")
         );
+    }
+
+    #[test]
+    fn a_command_keeps_its_inputs_each_time_that_it_runs() {
+        let with = |digests: &str| {
+            let inputs = [("a".to_owned(), digests.split(' ').map(str::to_owned).collect())].into();
+            SavedHost { inputs, ..host(&[command("a")], &[]) }
+        };
+        for (digests, is_allowed) in [("1 2", true), ("2", true), ("1 3", false), ("2 1", false), ("1 1", false)] {
+            assert_eq!(differences(&with("1 2"), &with(digests), 0).is_empty(), is_allowed, "{digests}");
+        }
     }
 
     #[test]

@@ -2,32 +2,39 @@
 
 mod cluster;
 mod compare;
+mod inputs;
 mod record;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use compare::{Verdict, compare};
+use inputs::Archives;
 use record::{is_reached, record};
 
 use super::diff::target_name;
 use super::driver::Engine;
 use super::host_run::Findings;
-use crate::formats::vaulted;
-use crate::host::all;
-use crate::model::{Error, HostPlan, Plan, Result, SAVED_KIND, SAVED_VERSION, SavedHost, SavedPlan, Selection};
+use crate::formats::{secrets, vaulted};
+use crate::host::{View, Viewed, all};
+use crate::model::{
+    Error, HostPlan, Plan, Result, SAVED_KIND, SAVED_VERSION, SavedChange, SavedHost, SavedPlan, Selection, clock,
+    some_of,
+};
 
 impl Engine {
     /// `plan` is what the last preview made.
     pub fn save(&mut self, plan: &Plan, selection: Selection) -> Result<SavedPlan> {
         let cluster = self.saved_cluster(plan)?;
-        let findings = self.findings_by_name();
+        let (findings, mut archives) = (self.findings_by_name(), Archives::default());
         Ok(SavedPlan {
             kind: SAVED_KIND.to_owned(),
             version: SAVED_VERSION,
             made_by: self.site.stamp.by.clone(),
             made_at: format!("{:.0}", self.site.stamp.at),
+            id: Some(self.site.stamp.id.clone()),
+            clock: Some(clock::now().to_string()),
             selection,
-            hosts: plan.hosts.iter().map(|host| saved_host(host, findings[&*host.name])).collect(),
+            hosts: plan.hosts.iter().map(|host| saved_host(host, findings[&*host.name], &mut archives)).collect(),
             cluster,
             waves: plan.waves.iter().map(masked).collect(),
         })
@@ -39,6 +46,8 @@ impl Engine {
 
     /// How `plan`, which the last preview made, departs from `saved`. What it merely has no more need of becomes notes.
     pub async fn departures(&mut self, plan: &mut Plan, saved: &SavedPlan) -> Result<Vec<Error>> {
+        self.site.stamp.plan.clone_from(&saved.id);
+        self.site.roller.stamp.plan.clone_from(&saved.id);
         let fresh = self.save(plan, Selection::default())?;
         // Masking can give two hosts one name.
         let mut unmatched: HashMap<&str, VecDeque<&SavedHost>> = HashMap::new();
@@ -57,12 +66,20 @@ impl Engine {
             |view| {
                 let (then, now) = pair_of[view.host];
                 let ahead: HashSet<_> = now.changes.iter().map(|change| (change.kind, &change.target)).collect();
-                all(then.changes.iter().map(|it| Ok(!ahead.contains(&(it.kind, &it.target)) && is_reached(view, it)?)))
+                let strangers = strangers(view, saved, then, now);
+                let is_done = |it: &SavedChange| Ok(!ahead.contains(&(it.kind, &it.target)) && is_reached(view, it)?);
+                Ok((all(then.changes.iter().map(is_done))?, strangers?))
             },
         );
         let mut departures = Vec::new();
         for ((host, (then, now)), reached) in plan.hosts.iter_mut().zip(&pairs).zip(reached.await) {
-            let Verdict { differences, notes } = compare(then, now, &reached?);
+            let (reached, strangers) = reached?;
+            let Verdict { mut differences, notes } = compare(then, now, &reached);
+            if !strangers.is_empty() {
+                let runs = some_of(strangers);
+                differences
+                    .push(format!("the restart would bring in what run {runs} changed after the plan was saved"));
+            }
             departures.extend(differences.into_iter().map(|cause| Error::refused(cause).on(&host.name)));
             host.notes.extend(notes);
         }
@@ -80,11 +97,27 @@ impl Engine {
     }
 }
 
+/// The runs, other than this plan's own, that have since left files for the host's restart to bring in.
+fn strangers(view: &mut View, saved: &SavedPlan, then: &SavedHost, now: &SavedHost) -> Viewed<BTreeSet<String>> {
+    let commits = now.marked.difference(&then.marked).filter(|_| saved.id.is_some());
+    let mut runs: BTreeSet<_> =
+        commits.map(|it| it.rsplit_once('-').map_or(&**it, |(run, _)| run).to_owned()).collect();
+    if !runs.is_empty() {
+        let journal = view.journal()?;
+        runs.retain(|id| journal.run(id).is_none_or(|run| run.stamp.plan != saved.id));
+    }
+    Ok(runs)
+}
+
 fn masked<'a, T: FromIterator<String>>(lines: impl IntoIterator<Item = &'a String>) -> T {
     lines.into_iter().map(|line| vaulted::mask(line)).collect()
 }
 
-fn saved_host(host: &HostPlan, findings: &Findings) -> SavedHost {
+fn saved_host(host: &HostPlan, findings: &Findings, archives: &mut Archives) -> SavedHost {
+    let mut inputs: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (text, call) in &findings.commands {
+        inputs.entry(secrets::mask(text)).or_default().push(inputs::digest(call, text, archives));
+    }
     let edits: HashMap<_, _> = findings.staged.writes().map(|write| (target_name(write.0), write)).collect();
     SavedHost {
         name: vaulted::mask(&host.name),
@@ -93,5 +126,7 @@ fn saved_host(host: &HostPlan, findings: &Findings) -> SavedHost {
         units: masked(findings.plays.values().flat_map(|play| play.nodes.keys())),
         restart: masked(&host.restart),
         restart_pending: masked(&host.restart_pending),
+        inputs,
+        marked: findings.marked.clone(),
     }
 }

@@ -58,7 +58,7 @@ fn path(entry: &Entry, content: Option<Content>) -> After {
     After::Path { is, mode: entry.attributes.mode, owner, group, content }
 }
 
-fn readable(bytes: &[u8]) -> String {
+pub fn readable(bytes: &[u8]) -> String {
     if bytes.len() > LARGEST_MASKED_BINARY && bytes.contains(&0) {
         return hex::encode(Sha256::digest(bytes));
     }

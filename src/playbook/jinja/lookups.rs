@@ -7,7 +7,7 @@ use super::arguments::{bind, flag, flag_or, map, split, text_or};
 use super::collections::{entries, flattened};
 use super::context::Context;
 use super::missing::{Missing, is_undefined, required, text};
-use super::random::for_this_run;
+use super::random::for_this_plan;
 use super::strings::regex;
 use super::{Result, invalid, raise, sequences, tables};
 use crate::playbook::files::Place;
@@ -153,7 +153,7 @@ fn arrange(context: &Context, plugin: &str, terms: Vec<Value>) -> Result<Vec<Val
             Ok(terms.iter().map(|it| Ok(entries(map(it)?, "key", "value"))).collect::<Result<Vec<_>>>()?.concat())
         }
         ("random_choice", _) => {
-            let [a, b, c, d, ..] = for_this_run(&format!("{:?} {terms:?}", context.variable("inventory_hostname")));
+            let [a, b, c, d, ..] = for_this_plan(&format!("{:?} {terms:?}", context.variable("inventory_hostname")));
             let chosen = (u32::from_le_bytes([a, b, c, d]) as usize).checked_rem(terms.len());
             Ok(Vec::from_iter(chosen.map(|at| terms[at].clone())))
         }

@@ -7,6 +7,8 @@ use sha2::{Digest, Sha512};
 
 use super::arguments::{Filter, bind, list};
 use super::{Result, invalid};
+use crate::formats::secrets;
+use crate::model::clock;
 
 pub const FILTERS: &[(&str, Filter)] = &[("random", random), ("shuffle", shuffle)];
 
@@ -32,7 +34,13 @@ fn shuffle(_: &mut State, value: &Value, arguments: &[Value]) -> Result {
     Ok(items.into())
 }
 
-/// Bytes that nobody can guess, but that one run always gives for one `purpose`.
+/// Bytes that follow from the playbooks' clock, so that a saved plan's apply gets them again. They keep nothing secret.
+pub fn for_this_plan(purpose: &str) -> [u8; 64] {
+    Sha512::digest(format!("{} {}", clock::now(), secrets::mask(purpose))).into()
+}
+
+/// Bytes that nobody can guess, but that one run always gives for one `purpose`. The key is never stored: with it, a
+/// salt would confirm a guess at its password.
 pub fn for_this_run(purpose: &str) -> [u8; 64] {
     static KEY: LazyLock<[u8; 32]> = LazyLock::new(rand::random);
     Sha512::new().chain_update(*KEY).chain_update(purpose).finalize().into()
