@@ -40,7 +40,8 @@ run_pyinfra() {
     local pyinfra flags=(--yes)
     pyinfra=$("$here/install" pyinfra)
     [[ $2 == apply ]] || flags=(--dry --diff)
-    timed "$1" "$pyinfra/bin/pyinfra" --sudo --parallel 50 "${flags[@]}" "$(IFS=, && echo "${hosts[*]}")" "${3%.yml}.py"
+    echo "brokers = [$(printf '"%s", ' "${hosts[@]}")]" >"$state/work/inventory.py"
+    timed "$1" "$pyinfra/bin/pyinfra" --sudo --parallel 50 "${flags[@]}" inventory.py "${3%.yml}.py"
 }
 
 # Ansible and Volant leave SSH connections open on the lab's laptop, which would give the next run a warm start.
