@@ -36,6 +36,7 @@ impl Engine {
         for error in applied.errors.iter_mut().filter(|error| error.failure == Failure::Input && has_changed) {
             error.failure = Failure::Task;
         }
+        self.record_end_of_roll(plan, &mut applied).await;
         applied
     }
 

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::driver::Engine;
 use super::site::Site;
 use crate::formats::secrets;
-use crate::host::{Edited, Journal, Kind, PastChange, PastRun};
+use crate::host::{Edited, HALTED, Journal, Kind, PastChange, PastRun};
 use crate::model::{
     ChangeKind, ChangeSummary, Error, HISTORY_VERSION, History, HostSummary, Result, RunSummary, count, some_of,
 };
@@ -164,7 +164,9 @@ fn named<'a>(runs: &'a [RunSummary], wanted: &str) -> Result<&'a RunSummary> {
 /// The last run that did more than restart. An undo stands for the run that it undid, so that the same command finishes
 /// a killed one, and never goes back twice.
 fn last(runs: &[RunSummary]) -> Result<&RunSummary> {
-    let has_changed = |run: &&RunSummary| run.hosts.iter().any(|it| !it.changes.is_empty() || !it.steps.is_empty());
+    let has_changed = |run: &&RunSummary| {
+        run.hosts.iter().any(|it| !it.changes.is_empty() || it.steps.iter().any(|step| step != HALTED))
+    };
     let run = runs.iter().find(has_changed).ok_or_else(|| Error::input("these hosts' journals have no run to undo"))?;
     run.undoes.as_ref().map_or(Ok(run), |undone| named(runs, undone))
 }
@@ -181,7 +183,7 @@ mod tests {
     #[test]
     fn the_last_run_is_neither_a_bare_roll_nor_an_undo() {
         let runs = [
-            run("4-d", &[], None),
+            run("4-d", &[HALTED], None),
             run("3-c", &["x"], Some("1-a")),
             run("2-b", &["x"], None),
             run("1-a", &["x"], None),

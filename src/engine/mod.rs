@@ -28,6 +28,7 @@ mod pretend;
 mod preview;
 mod program;
 mod review;
+mod roll_end;
 mod saved;
 mod site;
 mod stamp;

@@ -81,6 +81,10 @@ impl PastRun {
         self.records().filter_map(|record| record.restarted.as_deref())
     }
 
+    pub fn is_proved(&self) -> bool {
+        self.records().any(|record| record.proved)
+    }
+
     /// What it did that no journal can put back.
     pub fn steps(&self) -> impl Iterator<Item = &str> {
         self.records().filter_map(|record| record.step.as_deref())

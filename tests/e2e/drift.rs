@@ -208,6 +208,10 @@ fn a_rolled_back_change_is_not_tried_again_and_no_wave_begins_after_the_window()
     lab.write("site.yml", KAFKA_PLAY.replace("num.io.threads: 8", "metric.reporters: no.such.Reporter"));
     let fix = format!("drift site.yml -e motd=hello --fix --max-hosts 3 --window '{}' --format json", open_window());
     says(kmend(&lab, &fix).exited(1), "old files are back");
+    // A good restart on the old files says nothing about the new ones.
+    let broken = BROKERS.iter().zip(restarts(&lab)).find(|(_, count)| *count > 0).unwrap().0;
+    kmend(&lab, &format!("roll --all -l {broken}")).succeeded();
+    assert_eq!(lab.sh(broken, "cat /var/lib/kmend/journal/*.log | grep -c '\"proved\":true'"), "1");
     let tried = restarts(&lab);
     let left = listed(&kmend(&lab, &fix).exited(3), "drift");
     assert!(BROKERS.iter().all(|host| left.contains(&format!("{host} file rolled_back"))), "{left:?}");
@@ -270,6 +274,16 @@ fn a_rolled_back_change_is_not_tried_again_and_no_wave_begins_after_the_window()
         assert!(listed(&run, "drift").contains(&format!("{first} file needs_apply")), "{run}");
     }
     assert_eq!(restarts(&lab), rolled);
+
+    // Kafka that could not be checked is not clean, whatever the playbook looks after.
+    let plain = "- hosts: brokers\n  become: true\n  tasks:\n    - file: {path: /srv, state: directory}\n";
+    let check = |more: &str| kmend(&lab, &format!("drift plain.yml -l {first} --format json {more}"));
+    lab.write("plain.yml", plain);
+    assert_eq!(json(&check("-e kmend_service=other").exited(1))["hosts"][0]["state"], "failed");
+    on_all(&lab, "systemctl stop kafka");
+    assert_eq!(listed(&check("--fix").exited(3), "drift"), [format!("{first} unit not_in_playbook")]);
+    lab.write("plain.yml", format!("{plain}    - systemd: {{name: kafka, state: stopped}}"));
+    check("").succeeded();
 }
 
 const PLAIN_PLAY: &str = "

@@ -11,7 +11,12 @@ fn fails_on_the_first(lab: &Lab, arguments: &str, reason: &str) -> (String, Run)
     let run = says(kmend(lab, &format!("apply {arguments}")).exited(1), reason);
     for ((pid, files), (old_pid, old_files)) in order[1..].iter().map(untouched).zip(before) {
         let mut changed = files.changed_since(&old_files);
-        changed.retain(|path| !path.starts_with("/run/kmend"));
+        // A halt is noted in the journal's log. A commit would leave a folder there.
+        let is_note = |path: &str| {
+            "/var/lib/kmend/journal".starts_with(path)
+                || path.starts_with("/var/lib/kmend/journal/") && path.ends_with(".log")
+        };
+        changed.retain(|path| !path.starts_with("/run/kmend") && !is_note(path));
         assert_eq!((pid, changed), (old_pid, vec![]));
     }
     (order[0].clone(), run)
@@ -110,6 +115,12 @@ fn a_broker_that_has_had_its_turn_and_dies_or_drops_out_halts_the_roll() {
         lab.sh(&first, &format!("systemctl {cure} kafka"));
         lab.witness().wait_until_in_sync();
     }
+    // No timer carries the change on.
+    lab.write("site.yml", include_str!("../../playbooks/remediate.yml"));
+    let (rolled, change) = (restarts(&lab), setting("num.io.threads", "6"));
+    let fix = format!("drift site.yml {change} --fix --max-hosts 3 --window 00:00-24:00");
+    says(kmend(&lab, &fix).exited(3), "halted its roll");
+    assert_eq!(restarts(&lab), rolled);
     assert_nothing_lost(producer);
 }
 

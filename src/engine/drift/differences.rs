@@ -38,6 +38,14 @@ impl Engine {
             let detail = "an earlier run began its restart and did not prove it\n";
             found.push(Difference::new(name, DriftKind::Restart, &node.unit, detail));
         }
+        for node in running.nodes.iter().filter(|it| it.process.is_none() && !findings.trace.stopped.contains(&it.unit))
+        {
+            if found.iter().all(|it| it.target != node.unit) {
+                let why = Why::Playbook.because("no task declares it `started`");
+                let difference = Difference::new(name, DriftKind::Unit, &node.unit, "is not running\n");
+                found.push(Difference { left: Some(why), ..difference });
+            }
+        }
         let stopped = findings.actions.iter().filter(|change| {
             change.diff == "will stop\n" && running.nodes.iter().any(|node| node.unit == change.target)
         });

@@ -1,16 +1,17 @@
 //! What only the running Kafka can tell about a host's drift.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::precedent::Precedent;
+use super::precedent::{Precedent, Present, rolled_back_files};
 use super::trace::Act;
 use crate::engine::host_run::Findings;
 use crate::engine::review::concealed;
 use crate::formats::secrets;
 use crate::host::{
-    Fleet, Halt, Identity, Kind, Node, Staged, State, Target, View, Viewed, Want, all, attempt, is_dynamic, same_value,
+    Entry, Fleet, Halt, Identity, Kind, Node, Staged, State, Target, View, Viewed, Want, all, attempt, is_dynamic,
+    same_value,
 };
 use crate::kafka::Source;
 use crate::model::{Difference, DriftKind, Left, Why, count};
@@ -78,17 +79,14 @@ impl Examiner<'_> {
 
     /// Whether the edits as a whole would leave a broker with files that it does not run with.
     pub fn leaves_a_restart_owed(&mut self) -> Viewed<bool> {
-        let nodes = attempt(self.look(&Staged::default(), |view| view.nodes()))?.unwrap_or_default();
+        let nodes = self.look(&Staged::default(), |view| view.nodes())?;
         let edits = self.all_edits();
         Ok(all(nodes.iter().map(|node| self.alters(node, &edits)))?.contains(&true))
     }
 
     pub fn running(&mut self) -> Viewed<Running> {
-        let mut running = Running::default();
-        match attempt(self.look(&Staged::default(), |view| view.chosen_nodes()))? {
-            Ok(nodes) => running.nodes = nodes,
-            Err(error) => running.not_checked.push(format!("the running Kafka: {}", secrets::mask(&error.cause))),
-        }
+        let nodes = self.look(&Staged::default(), |view| view.chosen_nodes())?;
+        let mut running = Running { nodes, ..Running::default() };
         let (up, down): (Vec<Node>, Vec<Node>) = running.nodes.iter().cloned().partition(|it| it.process.is_some());
         running.not_checked.extend(down.iter().map(|node| format!("{}, which is not running", node.unit)));
         let mut parts = Vec::new();
@@ -101,9 +99,20 @@ impl Examiner<'_> {
         all(parts)?;
         if self.findings.staged.changes().next().is_some() || !running.differences.is_empty() {
             let journal = self.look(&Staged::default(), |view| view.journal())?;
-            running.precedent = Precedent::of(&journal, &self.findings.staged, Timestamp::now());
+            let is_restart_pending = running.differences.iter().any(|it| it.kind == DriftKind::Restart);
+            let present = Present { files: self.digests(rolled_back_files(&journal))?, is_restart_pending };
+            running.precedent = Precedent::of(&journal, &self.findings.staged, &present, Timestamp::now());
         }
         Ok(running)
+    }
+
+    /// Of the files that are there and can be read.
+    fn digests(&mut self, files: BTreeSet<Target>) -> Viewed<BTreeMap<Target, String>> {
+        let digests = all(files.into_iter().map(|file| {
+            let content = attempt(self.look(&Staged::default(), |view| view.read(file.path().unwrap_or_default())))?;
+            Ok(Entry { content: content.ok().flatten(), ..Entry::default() }.sha256().map(|digest| (file, digest)))
+        }))?;
+        Ok(digests.into_iter().flatten().collect())
     }
 
     fn pending(&mut self, node: &Node, running: &mut Running) -> Viewed<()> {

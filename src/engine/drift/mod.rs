@@ -16,8 +16,8 @@ use trace::Leash;
 pub(super) use trace::{Pass, Trace};
 
 use super::Engine;
-use crate::host::{Node, Record, Staged};
-use crate::model::{Applied, Drift, DriftKind, Error, Failure, HostState, Left, Plan, Result, Why, count};
+use crate::host::{Node, Staged};
+use crate::model::{Applied, Drift, DriftKind, Error, HostState, Left, Plan, Result, Why, count};
 use crate::roll::Windows;
 
 /// How many hosts may have drifted for a correction to go ahead.
@@ -88,9 +88,7 @@ impl Engine {
                 return Ok(Drift { guards: plan.guards, ..before });
             }
             if plan.has_work() {
-                let mut done = Box::pin(self.apply(&plan)).await;
-                self.warn_the_waiting(&plan, &mut done).await;
-                applied = Some(done);
+                applied = Some(Box::pin(self.apply(&plan)).await);
             }
         }
         if let Some(applied) = &mut applied {
@@ -152,22 +150,6 @@ impl Engine {
                 return Ok(plan);
             }
         }
-    }
-
-    /// A broker may fail after its proof, when nothing is rolled back. The next run must not carry that change on.
-    async fn warn_the_waiting(&self, plan: &Plan, applied: &mut Applied) {
-        let has_failed = applied.errors.iter().any(|error| error.failure == Failure::Task);
-        if !has_failed || applied.restarted.is_empty() || self.site.interrupt.check().is_err() {
-            return;
-        }
-        let is_waiting =
-            |host: &String| plan.waves.iter().flatten().any(|it| it == host) && !applied.restarted.contains(host);
-        let script = Record::of_step(&self.site.stamp, precedent::HALTED).script();
-        let writes = self.runs.iter().filter(|run| is_waiting(&run.name)).map(async |run| {
-            self.site.fleet.host(&run.name)?.remote.must(&run.admin, "write the journal", script.clone()).await
-        });
-        let written = futures::future::join_all(writes).await;
-        applied.errors.extend(written.into_iter().filter_map(Result::err));
     }
 
     async fn elect_for(&mut self, nodes: &[Node]) -> Result<()> {

@@ -4,17 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::host::{Journal, PastChange, PastRun, PastState, Staged, Target};
+use crate::host::{HALTED, Journal, PastChange, PastRun, PastState, Staged, Target};
 
 /// Long enough to span a few weekly windows.
 const MEMORY: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-/// The step by which a roll that failed tells the hosts that were still waiting.
-pub const HALTED: &str = "the roll halted before this host's turn";
-
 #[derive(Debug, Default)]
 pub struct Precedent {
-    /// A run of drift that halted its roll, and that nobody has followed up here.
+    /// A run that halted its roll, since which no person has restarted Kafka here.
     pub halted: Option<String>,
     /// A run that was rolled back and that the staged edits would repeat, and its targets.
     pub rolled_back: Option<(String, BTreeSet<Target>)>,
@@ -34,11 +31,37 @@ fn has_restarted(run: &PastRun) -> bool {
     run.restarted().next().is_some()
 }
 
+fn is_drift(run: &PastRun) -> bool {
+    run.stamp.command.as_deref() == Some("drift")
+}
+
+/// What the host has, as far as a rolled-back change is concerned.
+#[derive(Default)]
+pub struct Present {
+    /// The digests of those of `rolled_back_files` that are there.
+    pub files: BTreeMap<Target, String>,
+    pub is_restart_pending: bool,
+}
+
+fn digest_of<'a>(change: &PastChange<'a>) -> Option<&'a String> {
+    change.after.entry()?.sha256.as_ref()
+}
+
+fn rolled_back(run: &PastRun) -> Vec<PastChange<'_>> {
+    let mut changes = run.changes();
+    changes.retain(|change| change.edits.iter().any(|edit| edit.entry.is_rolled_back));
+    changes
+}
+
+pub fn rolled_back_files(journal: &Journal) -> BTreeSet<Target> {
+    let changes = journal.runs.iter().flat_map(rolled_back);
+    changes.filter(|change| digest_of(change).is_some()).map(|change| change.edited.target()).collect()
+}
+
 impl Precedent {
-    /// A run by a person clears what came before it, since that person has looked.
-    pub fn of(journal: &Journal, staged: &Staged, now: Timestamp) -> Self {
-        let is_recent_drift =
-            |run: &PastRun| run.stamp.command.as_deref() == Some("drift") && now.duration_since(run.stamp.at) < MEMORY;
+    /// A run by a person clears the count of what came before it, since that person has looked.
+    pub fn of(journal: &Journal, staged: &Staged, present: &Present, now: Timestamp) -> Self {
+        let is_recent_drift = |run: &PastRun| is_drift(run) && now.duration_since(run.stamp.at) < MEMORY;
         let kept = || journal.runs.iter().rev().filter(|run| !run.is_rolled_back());
         let mut writes: BTreeMap<Target, Vec<(&PastRun, PastChange)>> = BTreeMap::new();
         for run in kept() {
@@ -62,35 +85,56 @@ impl Precedent {
         }
         let restarts = kept().take_while(|run| is_recent_drift(run)).filter(|run| has_restarted(run));
         let bare_restarts = restarts.filter(|run| run.changes().is_empty()).count();
-        let mut unattended = journal.runs.iter().rev().take_while(|run| is_recent_drift(run));
+        let mut unattended = journal.runs.iter().rev().take_while(|run| is_drift(run) || !run.is_proved());
         let halted = unattended.find(|run| run.steps().any(|step| step == HALTED)).map(|run| run.stamp.id.clone());
-        Self { halted, rolled_back: repeated(journal, staged), reverted, bare_restarts }
+        Self { halted, rolled_back: repeated(journal, staged, present), reverted, bare_restarts }
     }
 }
 
 /// Which of its files broke the broker is not known, so a change to any of them makes it another change.
-fn repeated(journal: &Journal, staged: &Staged) -> Option<(String, BTreeSet<Target>)> {
-    let is_wanted = |change: &&PastChange| {
-        staged
-            .get(&change.edited.target())
-            .is_some_and(|it| it.is_change() && PastState::of(&it.after) == *change.after)
+fn repeated(journal: &Journal, staged: &Staged, present: &Present) -> Option<(String, BTreeSet<Target>)> {
+    let edit_of = |change: &PastChange| staged.get(&change.edited.target()).filter(|it| it.is_change());
+    let is_to_write =
+        |change: &&PastChange| edit_of(change).is_some_and(|it| is_alike(&PastState::of(&it.after), change));
+    let is_there = |change: &&PastChange| {
+        edit_of(change).is_none()
+            && digest_of(change).is_some_and(|it| present.files.get(&change.edited.target()) == Some(it))
     };
-    let is_success = |run: &PastRun| !run.is_rolled_back() && has_restarted(run);
-    let mut since_a_good_restart = journal.runs.iter().rev().take_while(|run| !is_success(run));
-    since_a_good_restart.find_map(|run| {
-        let mut changes = run.changes();
-        changes.retain(|change| change.edits.iter().any(|edit| edit.entry.is_rolled_back));
-        let is_file = |change: &&PastChange| change.after.entry().is_some_and(|entry| entry.sha256.is_some());
-        let targets: BTreeSet<Target> = changes.iter().filter(is_wanted).map(|it| it.edited.target()).collect();
-        let is_the_same = !targets.is_empty() && changes.iter().filter(is_file).all(|it| is_wanted(&it));
-        is_the_same.then(|| (run.stamp.id.clone(), targets))
+    journal.runs.iter().enumerate().rev().filter(|(_, run)| run.is_rolled_back()).find_map(|(index, run)| {
+        let changes = rolled_back(run);
+        let is_the_same =
+            changes.iter().filter(|it| digest_of(it).is_some()).all(|it| is_to_write(&it) || is_there(&it));
+        let mut barred: Vec<&PastChange> = changes.iter().filter(is_to_write).collect();
+        if present.is_restart_pending && barred.is_empty() {
+            // They have been written again, and the restart alone would bring them in.
+            barred.extend(changes.iter().filter(is_there));
+        }
+        let stands = is_the_same && !barred.is_empty() && !has_worked(&barred, &journal.runs[index + 1..]);
+        stands.then(|| (run.stamp.id.clone(), barred.iter().map(|it| it.edited.target()).collect()))
+    })
+}
+
+/// A new file's attributes may be left open, and then they tell no two changes apart.
+fn is_alike(state: &PastState, change: &PastChange) -> bool {
+    let Some((one, other)) = state.entry().zip(change.after.entry()) else { return state == change.after };
+    let attributes = [(one.mode, other.mode), (one.uid, other.uid), (one.gid, other.gid)];
+    (one.kind(), &one.sha256) == (other.kind(), &other.sha256)
+        && attributes.into_iter().all(|(one, other)| one.zip(other).is_none_or(|(one, other)| one == other))
+}
+
+/// Whether one of the later runs has proved a restart with all these changes written.
+fn has_worked(barred: &[&PastChange], later: &[PastRun]) -> bool {
+    let mut written = BTreeMap::new();
+    later.iter().filter(|run| !run.is_rolled_back()).any(|run| {
+        written.extend(run.changes().into_iter().map(|change| (change.edited, change.after)));
+        run.is_proved() && barred.iter().all(|change| written.get(change.edited).is_some_and(|it| is_alike(it, change)))
     })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::{Edit, Edited, Identity, JournalEntry, PastEdit, Record, RunStamp, State};
+    use crate::host::{Edit, Edited, Entry, Identity, JournalEntry, Kind, PastEdit, Record, RunStamp, State};
 
     const KEY: &str = "vm.swappiness";
 
@@ -99,7 +143,7 @@ mod tests {
         Edit { before, after, identity: Identity::root(), hidden: false, emptied: false }
     }
 
-    /// Each run is `COMMAND DAYS-AGO BEFORE AFTER`, and then any of `restart`, `rollback` and `halt`.
+    /// Each run is `COMMAND DAYS-AGO BEFORE AFTER`, and then any of `restart`, `proof`, `rollback` and `halt`.
     fn precedent(runs: &[&str], before: &str, after: &str) -> Precedent {
         let now = Timestamp::now();
         let run = |text: &&str| {
@@ -110,13 +154,19 @@ mod tests {
             let edited = PastEdit::new(Edited::Kernel(KEY.into()), &edit(words[2], words[3]));
             record.edits.extend((words[2] != words[3]).then_some(edited));
             record.restarted = words.contains(&"restart").then(|| "kafka.service".into());
+            record.proved = words.contains(&"proof");
             record.step = words.contains(&"halt").then(|| HALTED.into());
             let is_rolled_back = words.contains(&"rollback");
             PastRun { stamp, entries: vec![JournalEntry { path: String::new(), user: None, is_rolled_back, record }] }
         };
         let mut staged = Staged::default();
         staged.add(Target::Kernel(KEY.into()), edit(before, after));
-        Precedent::of(&Journal { runs: runs.iter().map(run).collect(), damaged: Vec::new() }, &staged, now)
+        Precedent::of(
+            &Journal { runs: runs.iter().map(run).collect(), damaged: Vec::new() },
+            &staged,
+            &Present::default(),
+            now,
+        )
     }
 
     #[test]
@@ -137,13 +187,50 @@ mod tests {
         assert!(is_barred(&["apply 80 60 1 restart rollback"], "1"));
         assert!(is_barred(&["drift 2 60 1 restart rollback", "drift 1 60 2 restart rollback"], "1"));
         assert!(!is_barred(&["drift 1 60 1 restart rollback"], "2"));
-        assert!(!is_barred(&["drift 2 60 1 restart rollback", "apply 1 60 1 restart"], "1"));
+        let after = |runs: &[&str]| is_barred(&[&["drift 3 60 1 restart rollback"], runs].concat(), "1");
+        assert!(!after(&["apply 1 60 1 restart proof"]));
+        assert!(!after(&["apply 2 60 1", "roll 1 1 1 restart proof"]));
+        assert!(after(&["apply 1 60 1 restart"]));
+        assert!(after(&["roll 1 60 60 restart proof"]));
+        assert!(after(&["apply 1 60 2 restart proof"]));
+        assert!(after(&["apply 2 60 1", "undo 2 1 60", "roll 1 1 1 restart proof"]));
+    }
+
+    #[test]
+    fn a_file_that_is_written_already_is_still_part_of_the_change() {
+        let file = |text: &str| Entry { content: Some(text.as_bytes().into()), ..Entry::new(Kind::File) };
+        let write = |text| Edit { before: State::Entry(file("old")), after: State::Entry(file(text)), ..edit("", "") };
+        let (paths, stamp) = (["/bad", "/harmless"], RunStamp::default());
+        let mut record = Record::new(&stamp);
+        record.edits = paths.map(|path| PastEdit::new(Edited::Path(path.into()), &write("new"))).into();
+        let entries = vec![JournalEntry { path: String::new(), user: None, is_rolled_back: true, record }];
+        let journal = Journal { runs: vec![PastRun { stamp, entries }], damaged: Vec::new() };
+        // For each path, what it holds and what the playbook wants.
+        let barred = |states: [(&str, &'static str); 2], is_restart_pending| {
+            let (mut staged, mut present) = (Staged::default(), Present { is_restart_pending, ..Present::default() });
+            for (target, (held, wanted)) in rolled_back_files(&journal).into_iter().zip(states) {
+                present.files.extend(file(held).sha256().map(|digest| (target.clone(), digest)));
+                if held != wanted {
+                    staged.add(target, write(wanted));
+                }
+            }
+            repeated(&journal, &staged, &present).map_or(0, |(_, targets)| targets.len())
+        };
+        assert_eq!(barred([("old", "new"), ("new", "new")], false), 1);
+        assert_eq!(barred([("new", "new"), ("new", "new")], true), 2);
+        assert_eq!(barred([("new", "new"), ("new", "new")], false), 0);
+        assert_eq!(barred([("old", "old"), ("old", "new")], false), 0);
+        assert_eq!(barred([("new", "mended"), ("new", "new")], true), 0);
     }
 
     #[test]
     fn a_halted_roll_waits_for_a_person() {
-        assert!(precedent(&["drift 2 1 1 halt", "drift 1 60 1"], "1", "1").halted.is_some());
-        assert!(precedent(&["drift 2 1 1 halt", "apply 1 60 1"], "1", "1").halted.is_none());
+        let is_halted = |runs: &[&str]| precedent(runs, "1", "1").halted.is_some();
+        assert!(is_halted(&["apply 80 1 1 halt"]));
+        for later in ["drift 1 60 1", "drift 1 1 1 proof", "apply 1 60 1", "apply 1 60 1 restart rollback"] {
+            assert!(is_halted(&["drift 2 1 1 halt", later]), "{later}");
+        }
+        assert!(!is_halted(&["drift 2 1 1 halt", "apply 1 60 1 restart proof"]));
     }
 
     #[test]

@@ -38,6 +38,8 @@ pub struct Trace {
     pub steps: BTreeMap<(Place, usize), Traced>,
     /// The files that tasks look after, whether or not they have drifted.
     pub files: BTreeSet<String>,
+    /// The units that tasks declare `stopped`.
+    pub stopped: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -132,6 +134,7 @@ impl<'a> Stepper<'a> {
         }
         if let Some(leash) = self.leash() {
             effects.edits.retain(|target| !leash.withheld.contains(target));
+            outcome.check.take_if(|_| effects.edits.changes().next().is_none());
             if act.is_some_and(|act| !leash.actions.contains(&(self.place(), act.deed()))) {
                 (outcome.action, outcome.changed) = (None, false);
             }
@@ -181,6 +184,12 @@ impl<'a> Stepper<'a> {
         let task: &Arc<Task> = &call.task;
         let file = modules::find(task.module).and_then(|module| module.target);
         self.findings.trace.files.extend(file.and_then(|file| file(&Args { task, scope: &call.scope }).ok()));
+        let state = || Args { task, scope: &call.scope }.text("state").ok().flatten();
+        if matches!(task.module.name, "systemd" | "service") && state().is_some_and(|it| it == "stopped") {
+            // The task's own name for it may be an alias.
+            let unit = outcome.fields.get("status").and_then(|status| status["Id"].as_str());
+            self.findings.trace.stopped.extend(unit.map(str::to_owned));
+        }
         let targets = effects.edits.changes().map(|(target, _)| target.clone());
         let targets: Vec<Target> = targets.filter(|target| *target != Target::SystemdReload).collect();
         let handler = self.running_handler();
