@@ -7,7 +7,7 @@ parse_options() {
     while (($#)); do
         case $1 in
         --hosts | --racks | --controllers | --second-cluster)
-            [[ ${2:-} =~ ^([1-9][0-9]?|100)$ ]] || fail "$1 takes a number from 1 to 100"
+            [[ ${2:-} =~ ^([1-9][0-9]?|1[0-9][0-9]|200)$ ]] || fail "$1 takes a number from 1 to 200"
             ;;&
         --hosts) size=$2 && shift ;;
         --light) light=yes ;;
@@ -41,4 +41,5 @@ parse_options() {
         mapfile -t controllers < <(seq -f controller%g "$controller_count")
         hosts=("${brokers[@]}" "${controllers[@]}")
     fi
+    ((${#hosts[@]} <= 240)) || fail "the lab's network has room for 240 hosts"
 }
