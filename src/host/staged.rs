@@ -170,10 +170,11 @@ impl Staged {
         if let (Target::Path(path), true) = (&target, edit.emptied) {
             self.0.retain(|other, _| !matches!(other, Target::Path(child) if child != path && is_within(child, path)));
         }
+        let is_unread = |entry: &Entry| entry.kind == Kind::File && entry.content.is_none();
         if let Some(mut earlier) = self.0.remove(&target) {
             if let (State::Entry(first), State::Entry(between)) = (&mut earlier.before, &edit.before)
-                && first.kind == Kind::File
-                && first.content.is_none()
+                && is_unread(first)
+                && earlier.after.entry().is_some_and(is_unread)
             {
                 // A large file is read only once an edit needs its bytes.
                 first.content.clone_from(&between.content);
@@ -217,5 +218,34 @@ impl Staged {
                 _ => None,
             })
             .filter(|name| !name.contains('/'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What the first of these states is taken to hold, once edits have led through them all.
+    fn first_content(states: &[(Kind, Option<&str>)], last: (&str, &str)) -> Option<Vec<u8>> {
+        let state = |(kind, text): &(Kind, Option<&str>)| {
+            let content = text.map(|text| text.as_bytes().into());
+            State::Entry(Entry { kind: kind.clone(), attributes: Default::default(), content })
+        };
+        let last = [(Kind::File, Some(last.0)), (Kind::File, Some(last.1))];
+        let (target, mut staged) = (Target::Path("/large".to_owned()), Staged::default());
+        for pair in states.windows(2).chain([&last[..]]) {
+            let (before, after) = (state(&pair[0]), state(&pair[1]));
+            staged
+                .add(target.clone(), Edit { before, after, identity: Identity::root(), hidden: false, emptied: false });
+        }
+        staged.get(&target)?.before.entry()?.content.as_deref().map(Vec::from)
+    }
+
+    #[test]
+    fn an_unread_file_takes_on_only_its_own_bytes() {
+        let unread = (Kind::File, None);
+        assert_eq!(first_content(&[unread.clone(), unread.clone()], ("old", "new")), Some("old".into()));
+        let replaced = [unread, (Kind::Absent, None), (Kind::File, Some("other"))];
+        assert_eq!(first_content(&replaced, ("other", "new")), None);
     }
 }
