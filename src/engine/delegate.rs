@@ -46,6 +46,11 @@ impl Stepper<'_> {
 }
 
 impl Engine {
+    pub(super) fn is_at_delegated_change(&self, host: usize) -> bool {
+        let task = self.runs[host].thread.current_task();
+        task.is_some_and(|task| task.delegate_to.is_some() && !modules::only_looks(task.module))
+    }
+
     /// Whether the host has yet to finish the current play.
     pub(super) fn is_under_way(&self, name: &str) -> bool {
         self.runs.iter().any(|run| run.name == name && !run.is_done())

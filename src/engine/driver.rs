@@ -192,6 +192,8 @@ impl Engine {
             let mut due = Vec::new();
             for &host in &here {
                 match self.part_of(play, host, &here, pace) {
+                    // Even if it names the host itself: other hosts may edit the same file before this one's turn.
+                    Part::Run if pace == Pace::Park && self.is_at_delegated_change(host) => drop(parked.insert(host)),
                     Part::Run => due.push((host, ())),
                     Part::Follow => {}
                     Part::Stop if pace == Pace::First => return Ok(()),
