@@ -99,11 +99,11 @@ fn the_profile_gives_way_to_what_the_admin_and_the_cluster_have() {
         "configs",
         "--alter --entity-type brokers --entity-default --add-config unclean.leader.election.enable=true",
     );
-    let reported = text("-t properties");
-    assert!(
-        reported.contains("shadows the file") && !reported.contains("unclean.leader.election.enable: "),
-        "{reported}"
-    );
+    let reported = plan(&lab, "-t properties");
+    for host in reported["hosts"].as_array().unwrap() {
+        let says = |field: &str, text| host[field].to_string().contains(text);
+        assert!(says("notes", "shadows the file") && !says("restart", "unclean.leader.election"), "{reported:#}");
+    }
     let named = setting("unclean.leader.election.enable", "false");
     kmend(&lab, &format!("apply {named}")).succeeded();
     assert_eq!(lab.witness().cluster_config()["unclean.leader.election.enable"].value.as_deref(), Some("false"));
