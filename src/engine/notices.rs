@@ -39,7 +39,8 @@ impl Cause {
     }
 }
 
-fn result(changed: bool) -> Var {
+/// Stands in for a registered result, to ask what a condition would make of it.
+pub fn bare_result(changed: bool) -> Var {
     Var::Final(minijinja::context! { changed, failed => false, skipped => false })
 }
 
@@ -128,7 +129,7 @@ impl Stepper<'_> {
     /// Makes some registered results say that they changed something, or nothing.
     fn as_if(&self, scope: Scope, changed: bool, chosen: impl Fn(&Cause) -> bool) -> Scope {
         let registered = self.run.thread.registered.iter().filter(|(_, cause)| chosen(cause));
-        scope.with_all(registered.map(|(name, _)| (name.clone(), result(changed))))
+        scope.with_all(registered.map(|(name, _)| (name.clone(), bare_result(changed))))
     }
 
     /// The change without which the call would not run.

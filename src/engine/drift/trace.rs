@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::host_run::Place;
 use crate::engine::judge::never_holds;
-use crate::engine::notices::Cause;
+use crate::engine::notices::{Cause, bare_result};
 use crate::engine::step::{Call, Stepper};
 use crate::host::{Effects, Memo, State, Target};
 use crate::modules::{self, Action, Args, Outcome, Verb};
@@ -94,7 +94,8 @@ impl<'a> Stepper<'a> {
             // Only a step that drift never runs could have made these sure.
             self.run.thread.notified.retain(|_, notice| notice.is_sure);
         }
-        let (Some(leash), place) = (self.leash(), self.place()) else { return false };
+        let Some(leash) = self.leash() else { return false };
+        let place = self.place();
         let leaves_play = match self.run.thread.cursor.step() {
             Some(Step::GatherFacts) if !leash.is_unread => return false,
             _ if self.run.is_delegate() => return false,
@@ -134,7 +135,6 @@ impl<'a> Stepper<'a> {
         }
         if let Some(leash) = self.leash() {
             effects.edits.retain(|target| !leash.withheld.contains(target));
-            outcome.check.take_if(|_| effects.edits.changes().next().is_none());
             if act.is_some_and(|act| !leash.actions.contains(&(self.place(), act.deed()))) {
                 (outcome.action, outcome.changed) = (None, false);
             }
@@ -197,10 +197,9 @@ impl<'a> Stepper<'a> {
             return;
         }
         let follows_a_change = !task.when.is_empty() && {
-            let unchanged = Var::Final(minijinja::context! { changed => false, failed => false, skipped => false });
             let edits = self.findings.trace.steps.values().filter(|step| !step.targets.is_empty());
             let names: BTreeSet<&String> = edits.filter_map(|step| step.register.as_ref()).collect();
-            let scope = names.into_iter().fold(call.scope.clone(), |scope, name| scope.with(name, unchanged.clone()));
+            let scope = call.scope.with_all(names.into_iter().map(|name| (name.clone(), bare_result(false))));
             !matches!(scope.test(&task.when), Ok(true))
         };
         // An include's `when` stands for all that it includes.
