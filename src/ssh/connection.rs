@@ -25,9 +25,9 @@ impl Connection {
         Self { name: name.into(), user: user.into(), timeout: session.timeout, session: Some(session) }
     }
 
-    pub(super) async fn local(name: &str, timeout: Duration) -> Result<Self> {
-        let id = tokio::process::Command::new("id").arg("-un").output().await.map_err(cannot_start)?;
-        Ok(Self { name: name.into(), user: String::from_utf8_lossy(&id.stdout).trim().into(), timeout, session: None })
+    pub(super) fn local(name: &str, timeout: Duration) -> Self {
+        // An account with no name, as in some containers, is none that sudo is asked for.
+        Self { name: name.into(), user: whoami::username().unwrap_or_default().into(), timeout, session: None }
     }
 
     /// Starts a shell, through sudo unless the login is that user already. Without a password this does not wait

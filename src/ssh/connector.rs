@@ -7,18 +7,15 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use super::algorithms;
 use super::connection::Connection;
+use super::handshake::{Setback, handshake};
 use super::host_key::HostKeys;
 use super::identities::Keyring;
-use super::known_hosts::Known;
 use super::login::{Credentials, Login, Stop};
-use super::session::{NoChannel, Session};
+use super::session::Session;
 use super::settings::{Settings, last_jump};
 use super::slots::Slots;
 use super::terminal::{Prompt, Terminal};
-use super::text::printable;
-use super::transport::{self, ProxyCommand, Stream};
 use crate::model::{Error, Result, Secret};
 
 const MAX_JUMPS: usize = 10;
@@ -98,20 +95,6 @@ struct Hop<'a> {
     realm: String,
 }
 
-enum Setback {
-    /// The connection was dropped before the key exchange, as sshd does past MaxStartups.
-    Dropped(Error),
-    /// The connection ran out while a person was answering. Answers are kept, so a second try is quick.
-    Outwaited(Error),
-    Final(Error),
-}
-
-impl From<Error> for Setback {
-    fn from(error: Error) -> Self {
-        Self::Final(error)
-    }
-}
-
 impl Connector {
     /// With no `prompt`, nothing is asked. `timeout` bounds each step of a login, unless ConnectTimeout is set.
     pub fn new(prompt: Option<Arc<dyn Prompt>>, timeout: Duration) -> Self {
@@ -129,11 +112,10 @@ impl Connector {
     }
 
     pub async fn connect(&self, target: &Target) -> Result<Connection> {
-        let connection = match target.local {
-            true => Connection::local(&target.name, self.timeout).await,
-            false => self.connect_remote(target).await,
-        };
-        connection.map_err(|error| error.on(&target.name))
+        match target.local {
+            true => Ok(Connection::local(&target.name, self.timeout)),
+            false => self.connect_remote(target).await.map_err(|error| error.on(&target.name)),
+        }
     }
 
     async fn connect_remote(&self, target: &Target) -> Result<Connection> {
@@ -219,7 +201,7 @@ impl Connector {
         let settings = hop.settings;
         let terminal = self.terminal.as_ref().filter(|_| !settings.enabled("batchmode"));
         let known = self.host_keys.known(settings)?;
-        let mut session = handshake(hop, &known).await?;
+        let mut session = handshake(settings, hop.via, &known).await?;
         let started = Instant::now();
         let shown = session.seen.host_key.get().ok_or_else(|| Error::unreachable("the server showed no host key"))?;
         self.host_keys.verify(settings, &known, shown, terminal).await?;
@@ -251,66 +233,4 @@ impl Connector {
 
 fn at_hop(error: Error, hop: &str) -> Error {
     Error { cause: format!("{hop}: {}", error.cause), ..error }
-}
-
-async fn dial(hop: &Hop<'_>) -> Result<(Option<Arc<ProxyCommand>>, Box<dyn Stream>)> {
-    let Settings { hostname, port, timeout: limit, .. } = hop.settings;
-    let unreachable = |cause: String| {
-        Error::unreachable(cause).hint("check the address and port, that sshd runs there, and any VPN or firewall")
-    };
-    let stream = if let Some(bastion) = hop.via {
-        bastion.forward(hostname, *port, *limit).await.map_err(|why| match why {
-            NoChannel::Prohibited => Error::unreachable("the bastion does not forward connections there")
-                .hint("its sshd needs AllowTcpForwarding, and a PermitOpen that covers this host"),
-            NoChannel::Failed => unreachable("the bastion cannot connect to it".to_owned()),
-            NoChannel::TimedOut => unreachable(format!("the bastion got no answer from it in {limit:?}")),
-            NoChannel::Lost(why) => Error::unreachable(format!("lost the bastion: {why}")).hint("run kmend again"),
-        })?
-    } else if let Some(command) = hop.settings.get("proxycommand") {
-        let (proxy, stream) = ProxyCommand::start(command, hop.settings).map_err(|error| {
-            Error::unreachable(format!("cannot start the ProxyCommand: {error}")).hint("check $SHELL and `ulimit -n`")
-        })?;
-        return Ok((Some(Arc::new(proxy)), stream));
-    } else {
-        timeout(*limit, transport::tcp(hostname, *port, hop.settings.get("addressfamily")))
-            .await
-            .map_err(|_| unreachable(format!("no answer in {limit:?}")))?
-            .map_err(|error| unreachable(format!("cannot connect: {error}")))?
-    };
-    Ok((None, stream))
-}
-
-async fn handshake(hop: &Hop<'_>, known: &Known) -> Result<Session, Setback> {
-    let limit = hop.settings.timeout;
-    let (proxy, stream) = dial(hop).await?;
-    let start = Session::start(stream, proxy.clone(), algorithms::preferred(hop.settings, known), limit);
-    let is_it_sshd = "check that a working sshd listens on that port";
-    let (cause, hint, dropped) = match timeout(limit, start).await {
-        Ok(Ok(session)) => return Ok(session),
-        Err(_) => (format!("connected, but got no SSH handshake in {limit:?}"), is_it_sshd, false),
-        Ok(Err(russh::Error::NoCommonAlgo { kind, theirs, .. })) => (
-            format!("no {kind:?} algorithm in common; the server has {}", printable(&theirs.join(","))),
-            "allow one of those in your ssh_config",
-            false,
-        ),
-        Ok(Err(russh::Error::Disconnect | russh::Error::HUP | russh::Error::IO(_))) => (
-            "the connection was closed before the SSH handshake".to_owned(),
-            "see the host's sshd log; it may be past MaxStartups, or may have banned this address",
-            true,
-        ),
-        Ok(Err(error)) => (format!("the SSH handshake failed: {error}"), is_it_sshd, false),
-    };
-    let complaint = match proxy {
-        Some(proxy) => proxy.complaint().await,
-        None => String::new(),
-    };
-    let error = match complaint.as_str() {
-        "" => Error::unreachable(cause).hint(hint),
-        said => {
-            Error::unreachable(format!("{cause}; the ProxyCommand said: {said}")).hint("try the ProxyCommand by hand")
-        }
-    };
-    // A ProxyCommand that failed for a reason of its own, perhaps a refused login, is not run again.
-    let retry = dropped && (complaint.is_empty() || complaint.contains("exchange_identification"));
-    Err(if retry { Setback::Dropped(error) } else { Setback::Final(error) })
 }

@@ -6,6 +6,7 @@ mod connection;
 mod connector;
 #[cfg(test)]
 pub mod fuzz;
+mod handshake;
 mod host_key;
 mod identities;
 mod known_hosts;
@@ -15,6 +16,7 @@ mod quote;
 mod session;
 mod settings;
 mod shell;
+mod signer;
 mod slots;
 mod sudo;
 mod terminal;

@@ -9,6 +9,7 @@ use russh::client::Msg;
 use russh::{Channel, ChannelMsg};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::time::error::Elapsed;
 use tokio::time::{sleep, timeout};
 
 /// How long to wait for the rest of an ended command's output, which a background job may hold open.
@@ -147,9 +148,43 @@ impl Preamble {
         kept.drain(..kept.len().saturating_sub(4096));
         kept.extend_from_slice(&bytes);
     }
+
+    /// Reads on until `find` finds something; `None` if the command ends first. Output does not extend the `limit`.
+    pub async fn read_until<T>(
+        &mut self,
+        process: &mut Process,
+        limit: Duration,
+        find: impl Fn(&mut Self) -> Option<T>,
+    ) -> Result<Option<T>, Elapsed> {
+        let read = async {
+            loop {
+                match find(self) {
+                    None => self.add(process.events.recv().await?),
+                    found => return found,
+                }
+            }
+        };
+        timeout(limit, read).await
+    }
 }
 
 /// Drops all of `output` up to the end of `word`, if that is in it.
 pub fn skip_past(output: &mut Vec<u8>, word: &str) -> bool {
     memchr::memmem::find(output, word.as_bytes()).map(|start| output.drain(..start + word.len())).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_login_script_that_never_stops_talking_runs_out_of_time() {
+        let wait = async |command, limit| {
+            let is_ready = |said: &mut Preamble| skip_past(&mut said.stdout, "ready").then_some(());
+            Preamble::default().read_until(&mut Process::local(command).unwrap(), limit, is_ready).await
+        };
+        assert!(wait("yes", Duration::from_millis(50)).await.is_err());
+        assert_eq!(wait("yes | head -n 99999; echo ready", Duration::MAX).await, Ok(Some(())));
+        assert_eq!(wait("echo other", Duration::MAX).await, Ok(None));
+    }
 }

@@ -165,7 +165,7 @@ mod tests {
     use proptest::prelude::*;
 
     async fn shell() -> Shell {
-        Connection::local("here", Duration::from_secs(60)).await.unwrap().shell(None).await.unwrap()
+        Connection::local("here", Duration::from_secs(60)).shell(None).await.unwrap()
     }
 
     async fn run(shell: &mut Shell, script: &str) -> Result<Output> {

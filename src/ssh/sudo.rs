@@ -35,25 +35,27 @@ impl Sudo {
         let shell = format!(r#"/bin/sh -c "echo {ready}; exec /bin/sh -s -- \"\$@\"" sh"#);
         let mut process = connection.start(command(&format!("-S -p {question}"), &shell)).await?;
         let mut said = Preamble::default();
+        let is_ready = |said: &mut Preamble| match skip_past(&mut said.stdout, &ready) {
+            true => Some(true),
+            false => skip_past(&mut said.stderr, &question).then_some(false),
+        };
         let mut asked = false;
         loop {
-            let event = tokio::time::timeout(connection.timeout, process.events.recv()).await.map_err(|_| {
+            let heard = said.read_until(&mut process, connection.timeout, is_ready).await.map_err(|_| {
                 Error::unreachable(format!("sudo did not answer in {:?}", connection.timeout))
                     .hint("try sudo on the host; it may be waiting for a second factor or a directory server")
             })?;
-            let Some(event) = event else { return Err(explain(connection, Some(&self.user), &said).await) };
-            said.add(event);
-            if skip_past(&mut said.stdout, &ready) {
-                return Ok(process);
-            }
-            // Sent only when asked for: otherwise the shell would read it as a command.
-            if skip_past(&mut said.stderr, &question) {
-                if std::mem::replace(&mut asked, true) {
+            match heard {
+                None => return Err(explain(connection, Some(&self.user), &said).await),
+                Some(true) => return Ok(process),
+                Some(false) if asked => {
                     return Err(Error::unreachable(format!("sudo refused the password of {}", connection.user))
                         .hint("check -K or ansible_become_password"));
                 }
-                process.write(format!("{}\n", password.expose())).await;
+                // Sent only when asked for: otherwise the shell would read it as a command.
+                Some(false) => process.write(format!("{}\n", password.expose())).await,
             }
+            asked = true;
         }
     }
 }

@@ -54,15 +54,11 @@ pub async fn open(connection: &Connection, host: &str, port: u16) -> Result<Box<
     let ready = nonce();
     process.write(format!("set -- {} {port} {ready}; {RELAY}", quote(host))).await;
     let mut said = Preamble::default();
-    while !skip_past(&mut said.stdout, &format!("{ready}\n")) {
-        match timeout(limit, process.events.recv()).await.map_err(|_| silent())? {
-            Some(event) => said.add(event),
-            None => {
-                connection.check_open()?;
-                let complaint = last_words(&said.stderr);
-                return Err(failed(if complaint.is_empty() { "nothing listens there" } else { &complaint }));
-            }
-        }
+    let is_ready = |said: &mut Preamble| skip_past(&mut said.stdout, &format!("{ready}\n")).then_some(());
+    if said.read_until(&mut process, limit, is_ready).await.map_err(|_| silent())?.is_none() {
+        connection.check_open()?;
+        let complaint = last_words(&said.stderr);
+        return Err(failed(if complaint.is_empty() { "nothing listens there" } else { &complaint }));
     }
     Ok(into_stream(process, said.stdout))
 }
