@@ -3,13 +3,12 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::Ending;
 use super::common::{Hosts, Tasks};
-use super::{Ending, init};
 use crate::audit::client::{self, Checked};
 use crate::audit::{Audit, Intent, Profile, Severity};
 use crate::engine::{Engine, Evidence, Options};
 use crate::model::{Error, Failure, Result};
-use crate::playbook::Config;
 use crate::report::Format;
 
 #[derive(clap::Args)]
@@ -43,8 +42,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { client, only_clients, waive, all, variables, mut hosts }: Arguments) -> Ending {
     let (playbook, options) = Tasks::default().load(&hosts)?;
-    let stands_alone =
-        !client.is_empty() && init::or_own_inventory(hosts.inventory.clone(), &Config::current().inventory).is_err();
+    let stands_alone = !client.is_empty() && !hosts.has_inventory()?;
     if stands_alone {
         // Variables belong to a host. This one is never contacted.
         hosts.inventory = vec!["clients,".to_owned()];
@@ -61,7 +59,7 @@ pub async fn run(Arguments { client, only_clients, waive, all, variables, mut ho
         Audit::of(&evidence, &intent, &clients, jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date())?;
     match variables {
         true => session.report().audit_variables(&audit)?,
-        false => session.report().audit(&audit, all),
+        false => session.report().audit(&audit, all)?,
     }
     let found = (audit.worst() > Some(Severity::Note)).then_some(Failure::Found);
     Ok(audit.errors.first().map(|error| error.failure).or(found))

@@ -1,21 +1,19 @@
 //! The options that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 
 use super::init;
+use super::session::Session;
 use super::setup::Setup;
-use super::terminal::Terminal;
-use super::watch::Watch;
 use crate::engine::{Options, Site};
 use crate::model::{Error, Result};
 use crate::modules;
 use crate::playbook::{Playbook, TagFilter};
-use crate::report::{Format, Progress, Report};
-use crate::roll::Interrupt;
+use crate::report::{Format, Report};
 use crate::ssh::Prompt;
 
 #[derive(Args)]
@@ -24,16 +22,16 @@ pub struct Hosts {
     /// An inventory file, folder or script, or hosts with commas between them [default: the one that `init` wrote here, else ansible.cfg's]
     #[arg(short, long, value_name = "INVENTORY")]
     pub inventory: Vec<String>,
-    /// Change only the hosts that match this pattern; the gate still looks at the whole cluster
+    /// Work only on the hosts that match this pattern; the gate still looks at the whole cluster
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
     /// Variables, as KEY=VALUE, as YAML or JSON, or from @FILE
     #[arg(short, long, value_name = "VARS")]
     pub extra_vars: Vec<String>,
-    /// Log in as this user
+    /// Log in as this user, unless the inventory sets ansible_user
     #[arg(short, long)]
     pub user: Option<String>,
-    /// Log in with this key
+    /// Log in with this key, unless the inventory names one
     #[arg(long, alias = "key-file", value_name = "FILE")]
     private_key: Option<PathBuf>,
     /// Use sudo in plays that do not say whether to
@@ -71,23 +69,23 @@ pub struct Tasks {
     /// Write the changes, and leave the restarts pending
     #[arg(long)]
     pub no_restart: bool,
-    /// Waive a guard, as NAME or NAME:TOPIC-GLOB
-    #[arg(long, value_name = "GUARD")]
-    allow: Vec<String>,
+    #[command(flatten)]
+    allow: Allow,
     /// Accepted; diffs are always shown
     #[arg(short = 'D', long, hide_short_help = true)]
     diff: bool,
 }
 
-/// Around each wave.
 #[derive(Args, Default)]
-pub struct WaveHooks {
-    /// Run this on the laptop before each wave, with its hosts in $KMEND_HOSTS; a failure halts the roll
-    #[arg(long, value_name = "COMMAND")]
-    pub before: Option<String>,
-    /// Likewise, after each wave
-    #[arg(long, value_name = "COMMAND")]
-    pub after: Option<String>,
+pub struct Allow {
+    /// Waive a guard, as NAME or NAME:TOPIC-GLOB
+    #[arg(long = "allow", value_name = "GUARD")]
+    pub guards: Vec<String>,
+}
+
+/// The subcommand, as it was typed.
+pub fn command_name() -> String {
+    std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 impl Tasks {
@@ -96,55 +94,8 @@ impl Tasks {
         let tags = TagFilter { only: self.tags, skip: self.skip_tags };
         let path = self.playbook.or_else(|| init::own_playbook(&hosts.inventory));
         let playbook = Playbook::load(path.as_deref(), &modules::specs(), &tags)?;
-        Ok((playbook, Options { playbook: path, allow: self.allow, no_restart: self.no_restart, ..Options::default() }))
-    }
-}
-
-/// A command's ties to the person who runs it. Its live lines go when it does.
-pub struct Session {
-    pub progress: Progress,
-    pub terminal: Option<Terminal>,
-    pub interrupt: Interrupt,
-    pub watch: Watch,
-    report: Report,
-}
-
-impl Session {
-    pub fn report(&self) -> Report {
-        self.progress.clear();
-        self.report
-    }
-
-    /// Only a typed `yes`, or `--yes`, lets a command change anything.
-    pub fn approve(&self, yes: bool, question: &str) -> Result<()> {
-        match &self.terminal {
-            _ if yes => Ok(()),
-            Some(terminal) if terminal.confirm(question) => Ok(()),
-            Some(_) => Err(Error::input("not approved; nothing was changed")),
-            None => {
-                Err(Error::input("there is no terminal to ask on; nothing was changed").hint("pass --yes to approve"))
-            }
-        }
-    }
-
-    /// From now on Ctrl-C lets the current broker finish. A second one ends kmend at once.
-    pub fn catch_interrupts(&self) {
-        let (interrupt, events) = (self.interrupt.clone(), self.progress.events());
-        let Ok(mut signals) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt()) else { return };
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                if interrupt.request() {
-                    std::process::exit(1);
-                }
-                events.done("kmend", "stopping after the current step; Ctrl-C again leaves its restart to the host");
-            }
-        });
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.progress.clear();
+        let (allow, no_restart) = (self.allow.guards, self.no_restart);
+        Ok((playbook, Options { playbook: path, allow, no_restart, ..Options::default() }))
     }
 }
 
@@ -155,20 +106,46 @@ impl Hosts {
     }
 
     pub fn has_inventory(&self) -> Result<bool> {
-        Ok(init::or_own_inventory(self.inventory.clone(), &self.setup.config()?.inventory).is_ok())
+        Ok(!self.inventories()?.is_empty())
+    }
+
+    /// Those of `-i`, else the one that `init` wrote, else those of `ansible.cfg`.
+    fn inventories(&self) -> Result<Vec<String>> {
+        let configured = &self.setup.config()?.inventory;
+        Ok(match &self.inventory[..] {
+            [] if Path::new(init::INVENTORY).exists() => vec![init::INVENTORY.to_owned()],
+            [] => configured.clone(),
+            given => given.to_vec(),
+        })
+    }
+
+    fn check_inventories(&self) -> Result<()> {
+        if !self.has_inventory()? {
+            return Err(Error::input(format!("no inventory is named, and this folder has no {}", init::INVENTORY))
+                .hint("pass -i INVENTORY, or write one with `kmend init USER@HOST`"));
+        }
+        let may_be_a_host = |name: &&String| !name.contains([',', '/']) && !Path::new(name).exists();
+        self.inventory.iter().find(may_be_a_host).map_or(Ok(()), |name| {
+            Err(Error::input(format!("there is no inventory file or folder `{name}`"))
+                .hint(format!("check the name; if it is a host's, end it with a comma: -i {name},")))
+        })
+    }
+
+    pub fn asks_for_a_password(&self) -> bool {
+        self.ask_become_pass || self.setup.asks_for_a_password()
     }
 
     pub fn open(self, playbook: Option<Playbook>, options: Options) -> Result<(Site, Session)> {
+        self.check_inventories()?;
         let config = self.setup.config()?;
-        let progress = Progress::new(self.verbose > 0);
-        let terminal = Terminal::open(&progress);
+        let session = Session::new(self.report(), self.verbose > 0);
         let ask = || {
-            let password = terminal.as_ref().and_then(|terminal| terminal.secret("sudo password"));
+            let password = session.terminal.as_ref().and_then(|terminal| terminal.secret("sudo password"));
             password.ok_or_else(|| Error::input("-K needs a terminal").hint("set ansible_become_password instead"))
         };
         let options = Options {
-            command: std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned(),
-            inventory: init::or_own_inventory(self.inventory, &config.inventory)?,
+            command: command_name(),
+            inventory: self.inventories()?,
             limit: self.limit,
             extra_vars: self.extra_vars,
             user: self.user.or(config.remote_user.clone()),
@@ -177,11 +154,9 @@ impl Hosts {
             become_password: (self.ask_become_pass || config.become_ask_pass).then(ask).transpose()?,
             forks: self.forks.map(Into::into),
             timeout: Duration::from_secs(self.timeout.into()),
-            prompt: terminal.clone().map(|terminal| Arc::new(terminal) as Arc<dyn Prompt>),
+            prompt: session.terminal.clone().map(|terminal| Arc::new(terminal) as Arc<dyn Prompt>),
             ..options
         };
-        let (interrupt, watch) = Default::default();
-        let session = Session { terminal, interrupt, watch, report: Report(self.format), progress };
         Ok((Site::open(options, playbook, session.progress.events(), session.interrupt.clone())?, session))
     }
 }

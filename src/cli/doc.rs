@@ -4,6 +4,7 @@ use super::Ending;
 use crate::model::{Error, nearest};
 use crate::modules::specs;
 use crate::playbook::ModuleSpec;
+use crate::report::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kmend doc lineinfile")]
@@ -17,7 +18,8 @@ pub fn run(arguments: Arguments) -> Ending {
         Some(name) => page(named(&name)?),
         None => specs().iter().map(|spec| format!("{}\n", spec.name)).collect(),
     };
-    super::manual::print(text.as_bytes())
+    print(text.as_bytes())?;
+    Ok(None)
 }
 
 fn named(name: &str) -> Result<&'static ModuleSpec, Error> {

@@ -53,11 +53,11 @@ pub async fn run(arguments: Arguments) -> Ending {
     }
     let report = hosts.report();
     if print_units {
-        return Ok(report.units(&drift_units::invocation(&watch)?).map(|()| None)?);
+        return Ok(report.units(&drift_units::invocation(&watch, &hosts)?).map(|()| None)?);
     }
 
     let began = Timestamp::now();
-    let watch = watch.for_command("drift")?;
+    let watch = watch.check()?;
     let metrics = metrics.as_deref().map(Metrics::open).transpose()?;
     let news = watch.webhook.clone().map(|webhook| News::open(webhook, &drift_units::identity())).transpose()?;
     let playbook = tasks.playbook.as_ref().map_or("the default playbook".into(), |path| path.to_string_lossy());
@@ -72,7 +72,7 @@ pub async fn run(arguments: Arguments) -> Ending {
     if let Some(news) = news {
         drift.errors.extend(news.tell(&subject, &drift).await.err());
     }
-    report.drift(&drift);
+    report.drift(&drift)?;
     Ok(drift.failure())
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use super::common::Hosts;
 use super::watch::WatchFlags;
 use crate::formats::secrets;
 use crate::model::{Error, Result};
@@ -20,17 +21,17 @@ fn text(word: impl Into<OsString>) -> Result<String> {
     word.into().into_string().map_err(|word| Error::input(format!("a unit file cannot hold {word:?}: it is not UTF-8")))
 }
 
-pub fn invocation(watch: &WatchFlags) -> Result<Invocation> {
+pub fn invocation(watch: &WatchFlags, hosts: &Hosts) -> Result<Invocation> {
+    if hosts.asks_for_a_password() {
+        let hint = "use --vault-password-file, and ansible_become_password in a vault";
+        return Err(Error::input("a timer has nobody to ask for a password").hint(hint));
+    }
     let url = watch.webhook.as_deref().filter(|given| !given.starts_with('@'));
     url.map(Webhook::open).transpose()?;
     let mut arguments = Vec::new();
     for word in std::env::args_os().skip(1).filter(|word| word != "--print-units") {
         let word = text(word)?;
         let word = url.map_or(word.clone(), |url| word.replace(url, &format!("@{WEBHOOK_FILE}")));
-        if matches!(&*word, "-K" | "--ask-become-pass" | "-J" | "--ask-vault-pass" | "--ask-vault-password") {
-            let hint = "use --vault-password-file, and ansible_become_password in a vault";
-            return Err(Error::input(format!("a timer has nobody to answer {word}")).hint(hint));
-        }
         if secrets::mask(&word) != word {
             let error = Error::input(format!("anyone can read a unit file, and `{word}` holds a secret"));
             return Err(error.hint("put it in a file, and pass -e @FILE"));

@@ -17,17 +17,16 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Ending {
-    let (mut site, session) = arguments.hosts.open(None, Options::default())?;
+    let (mut site, mut session) = arguments.hosts.open(None, Options::default())?;
+    session.is_approved = arguments.yes;
     let election = site.preview_election().await?;
     if election.partitions == 0 {
-        session
-            .report()
-            .applied(None, &Applied::default(), || "Every partition is on its preferred leader.\n".to_owned());
+        let summary = || "Every partition is on its preferred leader.\n".to_owned();
+        session.report().applied(None, &Applied::default(), summary)?;
         return Ok(None);
     }
-    session
-        .approve(arguments.yes, &format!("Move {} to the preferred replica?", count(election.partitions, "leader")))?;
+    session.approve(&format!("Move {} to the preferred replica?", count(election.partitions, "leader")))?;
     let applied = site.elect(election).await;
-    session.report().applied(None, &applied, || summary(&applied));
+    session.report().applied(None, &applied, || summary(&applied))?;
     Ok(applied.errors.first().map(|error| error.failure))
 }

@@ -23,6 +23,6 @@ pub struct Arguments {
 pub async fn run(Arguments { run, max_count, hosts }: Arguments) -> Ending {
     let (mut site, session) = hosts.open(None, Options::default())?;
     let history = site.history(run.as_deref(), max_count.get()).await?;
-    session.report().history(&history, run.is_some());
+    session.report().history(&history, run.is_some())?;
     Ok(history.errors.first().map(|error| error.failure))
 }

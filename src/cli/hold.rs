@@ -51,11 +51,14 @@ pub async fn release(arguments: Release) -> Ending {
 }
 
 async fn set(hosts: Hosts, host: Option<String>, reason: Option<(String, Option<Timestamp>)>) -> Ending {
-    let verb = if reason.is_some() { "stored on" } else { "removed from" };
+    let (verb, remark) = match (&reason, &host) {
+        (Some(_), _) => ("stored on", ""),
+        (None, Some(_)) => ("removed from", " A hold on the whole cluster stays until `kmend release`."),
+        (None, None) => ("removed from", " A hold on one host stays until `kmend release HOST`."),
+    };
     let (site, session) = hosts.open(None, Options::default())?;
     let applied = site.set_hold(host.as_deref(), reason).await?;
-    session
-        .report()
-        .applied(None, &applied, || format!("The hold is {verb} {}.\n", count(applied.changed.len(), "host")));
+    let summary = || format!("The hold is {verb} {}.{remark}\n", count(applied.changed.len(), "host"));
+    session.report().applied(None, &applied, summary)?;
     Ok(applied.errors.first().map(|error| error.failure))
 }

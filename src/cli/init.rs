@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use super::Ending;
 use super::common::Hosts;
 use crate::engine::Options;
-use crate::model::{Error, Result};
+use crate::model::Error;
 
 /// Names that no other tool's files have, so that a bare `kmend apply` never picks one of those up.
-const INVENTORY: &str = "kmend-inventory.yml";
+pub const INVENTORY: &str = "kmend-inventory.yml";
 const PLAYBOOK: &str = "kmend.yml";
 const PLAYBOOK_TEXT: &str = include_str!("init.yml");
 
@@ -34,16 +34,6 @@ pub struct Arguments {
     hosts: Hosts,
 }
 
-pub fn or_own_inventory(given: Vec<String>, configured: &[String]) -> Result<Vec<String>> {
-    match given.is_empty() {
-        false => Ok(given),
-        true if Path::new(INVENTORY).exists() => Ok(vec![INVENTORY.to_owned()]),
-        true if !configured.is_empty() => Ok(configured.to_vec()),
-        true => Err(Error::input(format!("no inventory is named, and this folder has no {INVENTORY}"))
-            .hint("pass -i INVENTORY, or write one with `kmend init USER@HOST`")),
-    }
-}
-
 pub fn own_playbook(inventories: &[String]) -> Option<PathBuf> {
     Some(PathBuf::from(PLAYBOOK)).filter(|playbook| inventories.is_empty() && playbook.exists())
 }
@@ -61,6 +51,6 @@ pub async fn run(Arguments { address, adopt, mut hosts }: Arguments) -> Ending {
         let written = File::create_new(name).and_then(|mut file| file.write_all(text.as_bytes()));
         written.map_err(|error| Error::input(format!("cannot write {name}: {error}")))?;
     }
-    session.report().initialized(&found.summary(), [INVENTORY, PLAYBOOK]);
+    session.report().initialized(&found.summary(), [INVENTORY, PLAYBOOK])?;
     Ok(None)
 }

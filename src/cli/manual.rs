@@ -1,13 +1,12 @@
 //! `kmend completions` and `kmend man`, both drawn from the parser.
 
-use std::io::Write;
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::{Cli, Ending};
 use crate::model::Error;
+use crate::report::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kmend completions bash >~/.local/share/bash-completion/completions/kmend")]
@@ -16,7 +15,9 @@ pub struct Completions {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kmend man | man -l -\n  kmend man apply >~/.local/share/man/man1/kmend-apply.1")]
+#[command(
+    after_help = "Examples:\n  kmend man >kmend.1 && man ./kmend.1\n  kmend man apply >~/.local/share/man/man1/kmend-apply.1"
+)]
 pub struct Page {
     /// The command whose page to print [default: the page that lists them]
     command: Option<String>,
@@ -25,27 +26,25 @@ pub struct Page {
 pub fn completions(Completions { shell }: Completions) -> Ending {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kmend", &mut script);
-    print(&script)
+    print(&script)?;
+    Ok(None)
 }
 
 pub fn man(Page { command }: Page) -> Ending {
-    print(&page(command.as_deref())?)
+    print(&page(command.as_deref())?)?;
+    Ok(None)
 }
 
 fn page(name: Option<&str>) -> Result<Vec<u8>, Error> {
     let mut whole = Cli::command();
     whole.build();
     let command = name.map_or(Some(&whole), |name| whole.find_subcommand(name));
-    let command = command.ok_or_else(|| Error::input("there is no such command").hint("`kmend --help` lists them"))?;
+    let unknown = format!("there is no command `{}`", name.unwrap_or_default());
+    let command = command.ok_or_else(|| Error::input(unknown).hint("`kmend --help` lists them"))?;
     let mut page = Vec::new();
-    Man::new(command.clone()).render(&mut page).map_err(|error| Error::task(error.to_string()))?;
+    let man = Man::new(command.clone()).source(concat!("kmend ", env!("CARGO_PKG_VERSION")));
+    man.render(&mut page).map_err(|error| Error::task(error.to_string()))?;
     Ok(page)
-}
-
-pub fn print(text: &[u8]) -> Ending {
-    // A closed pipe is the reader's choice, not a failure.
-    let _ = std::io::stdout().write_all(text);
-    Ok(None)
 }
 
 #[cfg(test)]

@@ -14,6 +14,8 @@ mod manual;
 mod plan;
 mod plan_file;
 mod roll;
+mod rollout;
+mod session;
 mod setup;
 mod size;
 mod status;
@@ -29,11 +31,11 @@ use crate::model::{Error, Failure};
 
 const EXIT_CODES: &str = "Exit codes:
   0  done; `plan` exits 0 with or without changes
-  1  a task or a restart failed
+  1  a task or a restart failed, or the run was interrupted
   2  bad usage or input; no host was changed
   3  `drift` or `audit` found something that is still there
   4  a host was unreachable, or its key or the login was refused
-  5  a guard, the gate or the lock said no";
+  5  a guard, the gate, the lock or a hold said no";
 
 /// Tunes Apache Kafka hosts over SSH, and restarts brokers one safe step at a time.
 #[derive(Parser)]
@@ -84,6 +86,7 @@ type Ending = Result<Option<Failure>, Vec<Error>>;
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
+    crate::report::choose_colours();
     let run = async {
         match command {
             Command::Init(arguments) => init::run(arguments).await,

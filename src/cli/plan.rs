@@ -33,7 +33,7 @@ pub async fn run(arguments: Arguments) -> Ending {
     let (site, session) = arguments.hosts.open(Some(playbook), options)?;
     let mut engine = Engine::new(site)?;
     let plan = engine.preview().await?;
-    session.report().plan(&plan);
+    session.report().plan(&plan)?;
     if let Some(path) = &arguments.out {
         let said = match plan.obstacle() {
             Some(_) => "not written, since this plan cannot be applied",

@@ -1,8 +1,8 @@
 //! The file of `plan --out` and `apply --plan`.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -11,6 +11,7 @@ use super::common::{Hosts, Tasks};
 use crate::model::{Error, Location, Result, SAVED_KIND, SAVED_VERSION, SavedPlan, Selection};
 
 const LARGEST: u64 = 256 << 20;
+const OWNER_ONLY: u32 = 0o600;
 
 /// What every version of the file has.
 #[derive(Deserialize)]
@@ -64,7 +65,12 @@ pub fn check_place(path: &Path) -> Result<()> {
 pub fn write(path: &Path, saved: &SavedPlan) -> Result<()> {
     let write = || {
         let text = serde_json::to_string_pretty(saved)? + "\n";
-        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(text.as_bytes())
+        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(OWNER_ONLY).open(path)?;
+        // One that was there, such as a colleague's from a checkout, has a mode of its own.
+        if file.metadata()?.is_file() {
+            file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
+        }
+        file.write_all(text.as_bytes())
     };
     write().map_err(|cause| error(path, format!("cannot save the plan: {cause}")))
 }
@@ -122,6 +128,14 @@ mod tests {
             let saved = serde_json::to_value(with(&text).0.unwrap()).unwrap();
             assert_eq!(saved, serde_json::from_str::<serde_json::Value>(VERSION_1).unwrap());
         }
+    }
+
+    #[test]
+    fn a_plan_that_replaces_a_readable_one_is_its_owners_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
+        write(file.path(), &SavedPlan::default()).unwrap();
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     }
 
     #[test]

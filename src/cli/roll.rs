@@ -1,9 +1,8 @@
 //! `kmend roll`
 
 use super::Ending;
-use super::apply::review_and_apply;
-use super::common::{Hosts, WaveHooks};
-use super::watch::WatchFlags;
+use super::common::Allow;
+use super::rollout::{Rollout, review_and_apply};
 use crate::engine::{Engine, Options};
 use crate::host::Maintenance;
 use crate::modules;
@@ -25,29 +24,19 @@ pub struct Arguments {
     /// Reboot each host while its broker is down
     #[arg(long, requires = "all")]
     reboot: bool,
-    /// Do not ask for approval
-    #[arg(short, long)]
-    yes: bool,
-    /// Waive a guard, as NAME or NAME:TOPIC-GLOB
-    #[arg(long, value_name = "GUARD")]
-    allow: Vec<String>,
     #[command(flatten)]
-    hooks: WaveHooks,
+    allow: Allow,
     #[command(flatten)]
-    watch: WatchFlags,
-    #[command(flatten)]
-    hosts: Hosts,
+    rollout: Rollout,
 }
 
-pub async fn run(arguments: Arguments) -> Ending {
-    let Arguments { all, exec, reboot, yes, allow, hooks: WaveHooks { before, after }, watch, hosts } = arguments;
+pub async fn run(Arguments { all, exec, reboot, allow, rollout }: Arguments) -> Ending {
     let playbook = Playbook::built_in("roll.yml", &modules::specs(), &TagFilter::default())?;
-    let hooks = Hooks { before, after, maintenance: Maintenance { command: exec, reboot }, ..Hooks::default() };
-    let options = Options { allow, hooks, ..Options::default() };
-    let (site, session) = watch.for_command("roll")?.open(hosts, playbook, options)?;
+    let hooks = Hooks { maintenance: Maintenance { command: exec, reboot }, ..Hooks::default() };
+    let (site, session) = rollout.open(playbook, Options { allow: allow.guards, hooks, ..Options::default() })?;
     let mut engine = Engine::new(site)?;
     if all {
         engine.roll_all().await;
     }
-    review_and_apply(engine, &session, yes).await
+    review_and_apply(engine, &session).await
 }

@@ -22,7 +22,18 @@ pub struct Setup {
     ask_vault_pass: bool,
 }
 
+/// In place of a file, these mean that the password is asked for.
+const PROMPTS: [&str; 2] = ["prompt", "prompt_ask_vault_pass"];
+
+fn label_and_source(vault_id: &str) -> (&str, &str) {
+    vault_id.split_once('@').unwrap_or(("default", vault_id))
+}
+
 impl Setup {
+    pub fn asks_for_a_password(&self) -> bool {
+        self.ask_vault_pass || self.vault_id.iter().any(|id| PROMPTS.contains(&label_and_source(id).1))
+    }
+
     /// Reads and asks only the first time.
     pub fn config(&self) -> Result<&'static Config> {
         static DONE: OnceLock<Result<&Config>> = OnceLock::new();
@@ -45,8 +56,8 @@ impl Setup {
             vault::add_password(password.ok_or_else(error)?.expose().trim().as_bytes())
         };
         for id in config.vault_ids.iter().chain(&self.vault_id) {
-            match id.split_once('@').unwrap_or(("default", id)) {
-                (label, "prompt" | "prompt_ask_vault_pass") => ask(&format!("Vault password ({label})"))?,
+            match label_and_source(id) {
+                (label, source) if PROMPTS.contains(&source) => ask(&format!("Vault password ({label})"))?,
                 // The shell leaves a `~` after the label as it is.
                 (label, file) => match file.strip_prefix("~/").zip(std::env::home_dir()) {
                     Some((file, home)) => vault::add_password_file(&home.join(file), label)?,

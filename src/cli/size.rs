@@ -83,6 +83,6 @@ pub async fn run(arguments: Arguments) -> Ending {
         answer.clusters = if errors.is_empty() { compare(&workload, &brokers)? } else { vec![] };
         answer.errors = errors;
     }
-    report.size(&answer);
+    report.size(&answer)?;
     Ok(answer.errors.first().map(|error| error.failure))
 }

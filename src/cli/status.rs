@@ -14,6 +14,6 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Ending {
     let (mut site, session) = arguments.hosts.open(None, Options::default())?;
     let status = site.status().await?;
-    session.report().status(&status);
+    session.report().status(&status)?;
     Ok(status.errors.first().map(|error| error.failure))
 }

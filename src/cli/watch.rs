@@ -1,6 +1,7 @@
 //! `--window` and `--webhook`, for a run that nobody sits beside.
 
-use super::common::{Hosts, Session};
+use super::common::{Hosts, command_name};
+use super::session::Session;
 use crate::engine::{Options, Site};
 use crate::model::{Applied, Plan, Result, count, some_of};
 use crate::playbook::Playbook;
@@ -19,15 +20,14 @@ pub struct WatchFlags {
 
 #[derive(Default)]
 pub struct Watch {
-    command: &'static str,
     windows: Windows,
     pub webhook: Option<Webhook>,
 }
 
 impl WatchFlags {
-    pub fn for_command(self, command: &'static str) -> Result<Watch> {
+    pub fn check(self) -> Result<Watch> {
         let webhook = self.webhook.as_deref().map(Webhook::open).transpose()?;
-        Ok(Watch { command, windows: Windows(self.window), webhook })
+        Ok(Watch { windows: Windows(self.window), webhook })
     }
 }
 
@@ -59,7 +59,7 @@ impl Watch {
     async fn tell(&self, news: String, mut lines: Vec<String>) {
         if let Some(webhook) = &self.webhook {
             let machine = gethostname::gethostname();
-            lines.insert(0, format!("kmend {} from {} {news}", self.command, machine.to_string_lossy()));
+            lines.insert(0, format!("kmend {} from {} {news}", command_name(), machine.to_string_lossy()));
             webhook.post(&lines).await;
         }
     }

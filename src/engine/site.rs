@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::guards::Waivers;
 use crate::host::{Fleet, Hints, HostSetup, Identity, RunStamp};
-use crate::model::{Error, Events, Result, Secret};
+use crate::model::{Error, Events, Result, Secret, check_spelling};
 use crate::modules::{number, strings};
 use crate::playbook::{
     Config, Inventory, Play, Playbook, RenderError, Scope, ScopeRequest, Value, Var, Variables, extra_vars, to_bool,
@@ -130,7 +130,10 @@ impl Site {
             let (options, playbook, variables) = (options.clone(), playbook.clone(), variables.clone());
             Box::new(move |name: &str| {
                 let play = playbook.as_ref().and_then(|it| it.plays.get(first_play.get(name).copied().unwrap_or(0)));
-                setup(name, &variables.scope(ScopeRequest { host: Some(name), play, ..Default::default() }), &options)
+                let scope = variables.scope(ScopeRequest { host: Some(name), play, ..Default::default() });
+                // Without a playbook nothing is tuned, and a slip must not stand in the way of `hold` or `status`.
+                play.iter().flat_map(|_| scope.names()).try_for_each(|name| check_spelling(&name))?;
+                setup(name, &scope, &options)
             })
         };
         let connector = Connector::new(options.prompt.clone(), options.timeout);

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::named::named;
 use super::{ChangeKind, Error, Failure, Trip};
 
 pub const DRIFT_VERSION: u32 = 1;
@@ -142,24 +143,3 @@ pub struct Unchecked {
     pub host: String,
     pub what: String,
 }
-
-/// An enum whose variants have the names that JSON and metrics use.
-macro_rules! named {
-    ($name:ident { $($variant:ident = $text:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-        pub enum $name {
-            $(#[serde(rename = $text)] $variant,)*
-        }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $text,)*
-                }
-            }
-        }
-    };
-}
-use named;

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
+use super::named::named;
+use super::{Error, Failure};
 
 pub const PLAN_VERSION: u32 = 1;
 
@@ -27,8 +28,8 @@ impl Plan {
     }
 
     /// Why this plan cannot be applied, if it cannot.
-    pub fn obstacle(&self) -> Option<super::Failure> {
-        let tripped = (!self.guards.is_empty() || !self.holds.is_empty()).then_some(super::Failure::Refused);
+    pub fn obstacle(&self) -> Option<Failure> {
+        let tripped = (!self.guards.is_empty() || !self.holds.is_empty()).then_some(Failure::Refused);
         self.errors.first().map(|error| error.failure).or(tripped)
     }
 }
@@ -148,80 +149,26 @@ impl From<Trip> for Error {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&'static str")]
-pub enum Guard {
-    Stop,
-    NoSpareReplica,
-    NoSpareVoter,
-    Degraded,
-    Identity,
-    DataLoss,
-    UncleanElection,
-    MinIsr,
-    LessDurable,
-    Racks,
-    Partitions,
-    DiskSpace,
-    InvalidValue,
-    UnknownKey,
-    NoEffect,
-    CannotStart,
-    Heap,
-    Lockout,
-    Managed,
-}
-
-impl Guard {
-    pub const ALL: [Self; 19] = [
-        Self::Stop,
-        Self::NoSpareReplica,
-        Self::NoSpareVoter,
-        Self::Degraded,
-        Self::Identity,
-        Self::DataLoss,
-        Self::UncleanElection,
-        Self::MinIsr,
-        Self::LessDurable,
-        Self::Racks,
-        Self::Partitions,
-        Self::DiskSpace,
-        Self::InvalidValue,
-        Self::UnknownKey,
-        Self::NoEffect,
-        Self::CannotStart,
-        Self::Heap,
-        Self::Lockout,
-        Self::Managed,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stop => "stop",
-            Self::NoSpareReplica => "no-spare-replica",
-            Self::NoSpareVoter => "no-spare-voter",
-            Self::Degraded => "degraded",
-            Self::Identity => "identity",
-            Self::DataLoss => "data-loss",
-            Self::UncleanElection => "unclean-election",
-            Self::MinIsr => "min-isr",
-            Self::LessDurable => "less-durable",
-            Self::Racks => "racks",
-            Self::Partitions => "partitions",
-            Self::DiskSpace => "disk-space",
-            Self::InvalidValue => "invalid-value",
-            Self::UnknownKey => "unknown-key",
-            Self::NoEffect => "no-effect",
-            Self::CannotStart => "cannot-start",
-            Self::Heap => "heap",
-            Self::Lockout => "lockout",
-            Self::Managed => "managed",
-        }
-    }
-}
-
-impl From<Guard> for &'static str {
-    fn from(guard: Guard) -> Self {
-        guard.name()
+named! {
+    Guard {
+        Stop = "stop",
+        NoSpareReplica = "no-spare-replica",
+        NoSpareVoter = "no-spare-voter",
+        Degraded = "degraded",
+        Identity = "identity",
+        DataLoss = "data-loss",
+        UncleanElection = "unclean-election",
+        MinIsr = "min-isr",
+        LessDurable = "less-durable",
+        Racks = "racks",
+        Partitions = "partitions",
+        DiskSpace = "disk-space",
+        InvalidValue = "invalid-value",
+        UnknownKey = "unknown-key",
+        NoEffect = "no-effect",
+        CannotStart = "cannot-start",
+        Heap = "heap",
+        Lockout = "lockout",
+        Managed = "managed",
     }
 }

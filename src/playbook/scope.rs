@@ -55,7 +55,7 @@ impl Scope {
         }
     }
 
-    pub(super) fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         self.bound.iter().map(|(name, _)| name.clone()).chain(self.layers.names()).collect()
     }
 

@@ -5,15 +5,19 @@ use std::fmt::Write;
 use console::style;
 use indexmap::IndexMap;
 
-use super::{Report, errors, plain};
-use crate::model::{Difference, Drift, DriftKind, Error, HostState, count};
+use super::plan::{FEW, is_context};
+use super::{Report, plain};
+use crate::model::{Difference, Drift, DriftKind, Error, HostState, Result, count};
 
 impl Report {
-    pub fn drift(self, drift: &Drift) {
-        self.result(drift, || text(drift));
-        let guards: Vec<Error> = drift.guards.iter().cloned().map(Error::from).collect();
-        errors(drift.errors.iter().chain(&guards));
+    pub fn drift(self, drift: &Drift) -> Result<()> {
+        self.result(drift, &problems(drift), || text(drift))
     }
+}
+
+/// The errors, and the guards' objections as errors.
+pub(super) fn problems(drift: &Drift) -> Vec<Error> {
+    drift.errors.iter().cloned().chain(drift.guards.iter().cloned().map(Error::from)).collect()
 }
 
 fn text(drift: &Drift) -> String {
@@ -25,7 +29,8 @@ fn text(drift: &Drift) -> String {
     if !hosts_of.is_empty() {
         let _ = writeln!(out, "{}", style("Not checked").bold());
         for (what, hosts) in hosts_of {
-            let hosts = if hosts.len() == drift.hosts.len().max(4) { "all hosts".into() } else { hosts.join(", ") };
+            let is_all = hosts.len() == drift.hosts.len() && hosts.len() >= FEW;
+            let hosts = if is_all { "all hosts".into() } else { hosts.join(", ") };
             let _ = writeln!(out, "  {}  {}", plain(what), style(plain(&hosts)).cyan());
         }
         out.push('\n');
@@ -55,7 +60,7 @@ pub(super) fn remarks(difference: &Difference) -> Vec<String> {
 fn section(out: &mut String, title: &str, differences: &[Difference]) {
     let mut groups: IndexMap<_, Vec<&str>> = IndexMap::new();
     for it in differences {
-        let changed: Vec<&str> = it.detail.lines().filter(|line| !line.starts_with([' ', '@'])).collect();
+        let changed: Vec<&str> = it.detail.lines().filter(|line| !is_context(line)).collect();
         let is_armed = it.kind == DriftKind::Restart && it.left.is_some();
         groups.entry((heading(it), changed, is_armed, remarks(it))).or_default().extend(it.host.as_deref());
     }

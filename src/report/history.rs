@@ -1,35 +1,33 @@
 //! Past runs as a table, and one run in full.
 
-use console::style;
+use console::{Style, style};
 use indexmap::{IndexMap, IndexSet};
 
-use super::results::columns;
-use super::{Report, errors, plain};
-use crate::model::{ChangeKind, History, HostSummary, RunSummary, count, some_of};
+use super::table::table;
+use super::{Report, plain, screen_width};
+use crate::model::{ChangeKind, History, HostSummary, Result, RunSummary, count, some_of};
 
 const SHORT_COMMIT: usize = 10;
 
 impl Report {
-    pub fn history(self, history: &History, in_full: bool) {
-        self.result(history, || if in_full { history.runs.iter().map(details).collect() } else { table(history) });
-        errors(&history.errors);
+    pub fn history(self, history: &History, in_full: bool) -> Result<()> {
+        let text = || if in_full { history.runs.iter().map(details).collect() } else { list(history) };
+        self.result(history, &history.errors, text)
     }
 }
 
-fn table(history: &History) -> String {
+fn list(history: &History) -> String {
     if history.runs.is_empty() {
         return if history.errors.is_empty() { "No run has changed these hosts.\n" } else { "" }.to_owned();
     }
-    let mut rows = vec![["RUN", "BY", "COMMAND", "COMMIT", "WHAT"].map(str::to_owned).to_vec()];
-    rows.extend(history.runs.iter().map(|run| {
+    let rows = history.runs.iter().map(|run| {
         let commit = run.commit.as_deref().map_or("-".to_owned(), |commit| {
             let dirty = if commit.ends_with("-dirty") { "-dirty" } else { "" };
             commit.chars().take(SHORT_COMMIT).chain(dirty.chars()).collect()
         });
-        [&run.id, &run.by, &command(run), &commit, &outline(run)].map(|cell| plain(cell)).to_vec()
-    }));
-    let line = |(index, line)| if index == 0 { format!("{}\n", style(line).bold()) } else { format!("{line}\n") };
-    let mut out: String = columns(&rows).into_iter().enumerate().map(line).collect();
+        (vec![run.id.clone(), run.by.clone(), command(run), commit, outline(run)], Style::new())
+    });
+    let mut out = table(&["RUN", "BY", "COMMAND", "COMMIT", "WHAT"], rows.collect(), screen_width());
     if history.older > 0 {
         out += &format!("{}; -n shows more.\n", count(history.older, "older run"));
     }

@@ -18,7 +18,6 @@ pub enum Markup {
 pub enum Tone {
     Bad,
     Warning,
-    Good,
     Quiet,
 }
 

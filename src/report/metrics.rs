@@ -87,12 +87,12 @@ fn text(check: &str, drift: &Drift, began: Timestamp, now: Timestamp) -> String 
     for host in checked.chain(has_cluster.then_some(None)) {
         let shown = vaulted::mask(host.unwrap_or_default());
         for kind in DriftKind::ALL {
-            page.sample(&[("host", &shown), ("kind", kind.name())], found.get(&(host, *kind)).unwrap_or(&0));
+            page.sample(&[("host", &shown), ("kind", kind.name())], found.get(&(host, kind)).unwrap_or(&0));
         }
     }
     page.gauge("left", "The differences that --fix leaves, by the reason.");
     for why in Why::ALL {
-        let left = drift.drift.iter().filter(|it| it.left.as_ref().is_some_and(|left| left.kind == *why));
+        let left = drift.drift.iter().filter(|it| it.left.as_ref().is_some_and(|left| left.kind == why));
         page.sample(&[("reason", why.name())], left.count());
     }
     page.gauge("corrected", "The differences that the run corrected.").sample(&[], drift.corrected.len());

@@ -4,30 +4,33 @@ mod audit;
 mod drift;
 mod history;
 mod init;
-pub mod markup;
+mod markup;
 mod metrics;
 mod news;
 mod plan;
 mod progress;
 mod results;
 mod size;
+mod table;
 mod units;
 mod webhook;
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 
+use anstream::{AutoStream, ColorChoice};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ValueEnum};
 use markup::Markup;
 pub use metrics::Metrics;
 pub use news::News;
 pub use progress::Progress;
+pub use results::summary;
 use serde::Serialize;
 pub use units::Invocation;
 pub use webhook::Webhook;
 
 use crate::formats::{secrets, vaulted};
-use crate::model::{Applied, Error, PLAN_VERSION, Plan, Status};
+use crate::model::{Applied, Error, PLAN_VERSION, Plan, Result, Status};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -55,55 +58,86 @@ impl Format {
 pub struct Report(pub Format);
 
 impl Report {
-    pub fn plan(self, plan: &Plan) {
-        self.document(plan, |markup| markup.map_or_else(|| plan::text(plan), |markup| plan::document(plan, markup)));
-        errors(plan.errors.iter().chain(&plan.holds));
+    pub fn plan(self, plan: &Plan) -> Result<()> {
+        let render = |markup: Option<_>| markup.map_or_else(|| plan::text(plan), |markup| plan::document(plan, markup));
+        self.document(plan, plan.errors.iter().chain(&plan.holds), render)
     }
 
     /// Shows the plan that an apply is about to make. With JSON, standard output is kept for the one result.
-    pub fn proposal(self, plan: &Plan) {
-        match self.0 {
-            Format::Text => self.plan(plan),
-            _ => {
-                let _ = std::io::stderr().write_all(console::strip_ansi_codes(&plan::text(plan)).as_bytes());
-                errors(plan.errors.iter().chain(&plan.holds));
-            }
+    pub fn proposal(self, plan: &Plan) -> Result<()> {
+        if self.0 == Format::Text {
+            return self.plan(plan);
         }
+        let _ = std::io::stderr().write_all(console::strip_ansi_codes(&plan::text(plan)).as_bytes());
+        errors(plan.errors.iter().chain(&plan.holds));
+        Ok(())
     }
 
-    pub fn applied(self, plan: Option<&Plan>, applied: &Applied, summary: impl FnOnce() -> String) {
-        self.result(&serde_json::json!({ "version": PLAN_VERSION, "plan": plan, "applied": applied }), summary);
-        errors(&applied.errors);
+    pub fn applied(self, plan: Option<&Plan>, applied: &Applied, summary: impl FnOnce() -> String) -> Result<()> {
+        #[derive(Serialize)]
+        struct Outcome<'a> {
+            version: u32,
+            plan: Option<&'a Plan>,
+            applied: &'a Applied,
+        }
+        self.result(&Outcome { version: PLAN_VERSION, plan, applied }, &applied.errors, summary)
     }
 
-    pub fn status(self, status: &Status) {
-        self.result(status, || results::status_table(status));
-        errors(&status.errors);
+    pub fn status(self, status: &Status) -> Result<()> {
+        self.result(status, &status.errors, || results::status_table(status))
     }
 
-    fn result(self, data: &impl Serialize, text: impl FnOnce() -> String) {
-        self.document(data, |_| text());
+    fn result(self, data: &impl Serialize, problems: &[Error], text: impl FnOnce() -> String) -> Result<()> {
+        self.document(data, problems, |_| text())
     }
 
-    /// `render` is given the markup that was asked for, or `None` for the terminal.
-    fn document(self, data: &impl Serialize, render: impl FnOnce(Option<Markup>) -> String) {
+    /// `render` is given the markup that was asked for, or `None` for the terminal. The `problems` follow it.
+    fn document<'a>(
+        self,
+        data: &impl Serialize,
+        problems: impl IntoIterator<Item = &'a Error>,
+        render: impl FnOnce(Option<Markup>) -> String,
+    ) -> Result<()> {
         let output = match self.0 {
             Format::Text => render(None),
             Format::Markdown => render(Some(Markup::Markdown)),
             Format::Html => render(Some(Markup::Html)),
-            Format::Json => {
-                let mut json = serde_json::to_value(data).unwrap_or_default();
-                mask_errors(&mut json);
-                mask_vaulted(&mut json);
-                format!("{json:#}\n")
-            }
+            Format::Json => json(data),
         };
-        // A closed pipe is the reader's choice, not a failure.
-        let _ = std::io::stdout().write_all(output.as_bytes());
+        let printed = print(output.as_bytes());
+        errors(problems);
+        printed
     }
 }
 
-pub use results::summary;
+/// Writes to standard output. A closed pipe is the reader's choice, but a full disk must not pass for a result.
+pub fn print(bytes: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::task(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Colours results by the rule that colours `--help`. Left alone, `console` takes an empty `NO_COLOR` for a set one.
+pub fn choose_colours() {
+    console::set_colors_enabled(AutoStream::choice(&std::io::stdout()) != ColorChoice::Never);
+    console::set_colors_enabled_stderr(AutoStream::choice(&std::io::stderr()) != ColorChoice::Never);
+}
+
+/// The columns of the terminal that shows standard output; without one, no line is too long.
+fn screen_width() -> usize {
+    console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into())
+}
+
+fn json(data: &impl Serialize) -> String {
+    let mut json = serde_json::to_value(data).unwrap_or_default();
+    mask_errors(&mut json);
+    mask_vaulted(&mut json);
+    format!("{json:#}\n")
+}
 
 /// Errors quote what hosts and commands said.
 fn mask_errors(json: &mut serde_json::Value) {

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::drift::{heading, remarks, totals};
+use super::drift::{heading, problems, remarks, totals};
 use super::metrics::replace;
 use super::{Webhook, plain};
 use crate::model::{Difference, Drift, Error, Result, some_of};
@@ -77,9 +77,8 @@ impl News {
         if now.is_news_after(&last) {
             last.missed =
                 lines("Corrected", &drift.corrected).chain(last.missed).collect::<IndexSet<_>>().into_iter().collect();
-            let errors = drift.errors.iter().cloned().chain(drift.guards.iter().cloned().map(Error::from));
             let mut message = vec![format!("kmend drift, {subject}: {}", totals(drift))];
-            message.extend(errors.map(|error| format!("Error: {error}")));
+            message.extend(problems(drift).iter().map(|error| format!("Error: {error}")));
             message.extend(lines("Drift", &drift.drift).chain(last.missed.iter().cloned()));
             if !self.webhook.post(&message).await {
                 now = State { version: VERSION, ..last };

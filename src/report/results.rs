@@ -1,8 +1,9 @@
 //! The status table, and the last line of an apply.
 
-use console::style;
+use console::{Style, style};
 
-use super::plain;
+use super::table::table;
+use super::{plain, screen_width};
 use crate::model::{Applied, Status, count};
 
 pub fn summary(applied: &Applied) -> String {
@@ -22,28 +23,15 @@ pub fn summary(applied: &Applied) -> String {
     }
 }
 
-/// One line for each row, with the cells of a column beneath each other.
-pub(super) fn columns(rows: &[Vec<String>]) -> Vec<String> {
-    let width =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| console::measure_text_width(it)).max();
-    let widths: Vec<usize> = (0..).map_while(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| console::pad_str(cell, width + 2, console::Alignment::Left, None));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
-}
-
 pub fn status_table(status: &Status) -> String {
+    const TITLES: [&str; 9] = ["CLUSTER", "HOST", "ID", "ROLE", "RACK", "VERSION", "HEALTH", "LEADERS", "RESTART"];
     let has_several = status.nodes.iter().any(|node| node.cluster != status.nodes[0].cluster);
-    let mut rows =
-        vec![["CLUSTER", "HOST", "ID", "ROLE", "RACK", "VERSION", "HEALTH", "LEADERS", "RESTART"].map(str::to_owned)];
-    rows.extend(status.nodes.iter().map(|node| {
+    let first = usize::from(!has_several);
+    let rows = status.nodes.iter().map(|node| {
         let or_dash = |value: &Option<String>| value.clone().unwrap_or("-".to_owned());
-        [
+        let pending =
+            (!node.restart_pending.is_empty()).then(|| format!("pending: {}", node.restart_pending.join("; ")));
+        let cells = [
             node.cluster.clone(),
             node.host.clone(),
             node.id.to_string(),
@@ -52,30 +40,12 @@ pub fn status_table(status: &Status) -> String {
             or_dash(&node.kafka_version),
             node.health.clone(),
             format!("{} of {}", node.leaders, node.preferred_leaders),
-            if node.restart_pending.is_empty() {
-                "-".to_owned()
-            } else {
-                format!("pending: {}", node.restart_pending.join("; "))
-            },
-        ]
-        .map(|cell| plain(&cell))
-    }));
-    let rows: Vec<Vec<String>> = rows.iter().map(|row| row[usize::from(!has_several)..].to_vec()).collect();
-    let mut out = String::new();
-    for (index, line) in columns(&rows).iter().enumerate().filter(|_| !status.nodes.is_empty()) {
-        let line = style(line);
-        let is_unwell = index > 0 && status.nodes[index - 1].health != "ok";
-        out += &format!(
-            "{}\n",
-            if index == 0 {
-                line.bold()
-            } else if is_unwell {
-                line.red()
-            } else {
-                line
-            }
-        );
-    }
+            or_dash(&pending),
+        ];
+        (cells[first..].to_vec(), if node.health == "ok" { Style::new() } else { Style::new().red() })
+    });
+    let mut out =
+        if status.nodes.is_empty() { String::new() } else { table(&TITLES[first..], rows.collect(), screen_width()) };
     if !status.hosts_without_kafka.is_empty() {
         out += &format!("No Kafka on {}.\n", plain(&status.hosts_without_kafka.join(", ")));
     }

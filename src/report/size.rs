@@ -2,18 +2,17 @@
 
 use console::style;
 
-use super::{Report, errors, plain};
+use super::{Report, plain};
 use crate::audit::size::units::show_bytes;
 use crate::audit::size::{Answer, Comparison, Sizing, Step};
-use crate::model::{count, some_of};
+use crate::model::{Result, count, some_of};
 
 impl Report {
-    pub fn size(self, answer: &Answer) {
-        self.result(answer, || {
+    pub fn size(self, answer: &Answer) -> Result<()> {
+        self.result(answer, &answer.errors, || {
             let clusters: String = answer.clusters.iter().map(comparison).collect();
             format!("{}\n{}\n{clusters}", steps(&answer.sizing.steps), style(conclusion(&answer.sizing)).bold())
-        });
-        errors(&answer.errors);
+        })
     }
 }
 

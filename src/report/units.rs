@@ -21,8 +21,7 @@ impl Report {
     pub fn units(self, invocation: &Invocation) -> Result<()> {
         let (service, timer) = (service(invocation)?, timer(invocation));
         let data = serde_json::json!({ "version": 1, "service": service, "timer": timer });
-        self.result(&data, || format!("{service}\n{timer}"));
-        Ok(())
+        self.result(&data, &[], || format!("{service}\n{timer}"))
     }
 }
 

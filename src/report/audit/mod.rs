@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::markup::{Markup, Tone};
-use super::{Report, errors, plain};
+use super::{Report, plain, told_once};
 use crate::audit::{Audit, Fixes, Group, Severity, yaml};
 use crate::formats::secrets;
 use crate::model::{Error, Result, count, some_of};
@@ -29,10 +29,9 @@ enum Part {
 }
 
 impl Report {
-    pub fn audit(self, audit: &Audit, shows_all: bool) {
+    pub fn audit(self, audit: &Audit, shows_all: bool) -> Result<()> {
         let data = if self.0 == super::Format::Json { data(audit) } else { Value::Null };
-        self.document(&data, |markup| render(audit, shows_all, markup));
-        errors(&audit.errors);
+        self.document(&data, &audit.errors, |markup| render(audit, shows_all, markup))
     }
 
     pub fn audit_variables(self, audit: &Audit) -> Result<()> {
@@ -45,9 +44,7 @@ impl Report {
                 return Err(error.hint("select one cluster's hosts with --limit"));
             }
         };
-        self.result(&(), || plain(&text));
-        errors(&audit.errors);
-        Ok(())
+        self.result(&(), &audit.errors, || plain(&text))
     }
 }
 
@@ -165,7 +162,7 @@ fn render(audit: &Audit, shows_all: bool, markup: Option<Markup>) -> String {
     let Some(markup) = markup else { return format!("{}{}\n", text(&parts), style(plain(&totals)).bold()) };
     let mut body = markup.paragraph(&markup.text(&totals));
     if !audit.errors.is_empty() {
-        body += &markup.list(audit.errors.iter().map(|error| markup.text(&secrets::mask(&error.to_string()))));
+        body += &markup.list(told_once(&audit.errors).iter().map(|error| markup.text(error)));
     }
     body.extend(parts.iter().map(|part| marked_up(part, markup)));
     markup.page("kmend audit", &body)

@@ -10,5 +10,7 @@ mod tests;
 mod text;
 mod units;
 
+pub use diffs::is_context;
 pub use document::document;
+pub use names::FEW;
 pub use text::text;

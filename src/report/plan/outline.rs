@@ -72,14 +72,14 @@ impl<'a> Outline<'a> {
         };
         let topics = plan.cluster.iter().filter(|change| change.is_about_topics()).count();
         let details = [
-            (plan.waves.len(), " in ", "wave", ""),
-            (topics, ", ", "topic change", ""),
-            (plan.cluster.len() - topics, ", ", "dynamic config", ""),
-            (those(|host| !host.restart_pending.is_empty()), "; a restart stays pending on ", "host", ""),
-            (plan.errors.len(), "; ", "error", ""),
+            (plan.waves.len(), " in ", "wave"),
+            (topics, ", ", "topic change"),
+            (plan.cluster.len() - topics, ", ", "dynamic config"),
+            (those(|host| !host.restart_pending.is_empty()), "; a restart stays pending on ", "host"),
+            (plan.errors.len(), "; ", "error"),
         ];
-        for (number, before, noun, after) in details.into_iter().filter(|(number, ..)| *number > 0) {
-            text += &format!("{before}{}{after}", count(number, noun));
+        for (number, before, noun) in details.into_iter().filter(|(number, ..)| *number > 0) {
+            text += &format!("{before}{}", count(number, noun));
         }
         text + "."
     }
@@ -87,9 +87,10 @@ impl<'a> Outline<'a> {
     /// What keeps an apply from starting, errors aside.
     pub fn refusal(&self) -> Option<String> {
         let guards: IndexSet<&str> = self.plan.guards.iter().map(|trip| trip.guard.name()).collect();
-        let guards = guards.into_iter().map(|name| format!("the guard {name}"));
-        let causes: Vec<String> = guards.chain(self.plan.holds.first().map(|_| "a hold".to_owned())).collect();
-        (!causes.is_empty()).then(|| format!("Refused by {}.", causes.join(", ")))
+        let noun = if guards.len() == 1 { "guard" } else { "guards" };
+        let guards = (!guards.is_empty()).then(|| format!("the {noun} {}", Vec::from_iter(guards).join(", ")));
+        let causes: Vec<String> = guards.into_iter().chain(self.plan.holds.first().map(|_| "a hold".into())).collect();
+        (!causes.is_empty()).then(|| format!("Refused by {}.", causes.join(" and by ")))
     }
 
     /// The odd hosts, and how each lot differs from the largest.

@@ -3,13 +3,13 @@
 use console::{measure_text_width, style};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::super::plain;
+use super::super::{plain, screen_width};
 use super::diffs::{Diff, Line, is_context};
 use super::names::without_own_name;
 use super::outline::{DYNAMIC, ELECTION, GUARDS, Outline, PENDING, STEPS, Section};
 use crate::model::Plan;
 
-/// Lists of hosts wrap here.
+/// Lists of hosts wrap here, or at the edge of a narrower terminal.
 const WIDTH: usize = 110;
 /// After a longer plan, the totals have scrolled away from the question that follows it.
 const SCREEN: usize = 24;
@@ -49,14 +49,14 @@ fn diff(diff: &Diff) -> String {
 /// Only how a diff departs from the usual one of its target, if that is much shorter.
 fn variant(own: &Diff, usual: &Diff, plan: &Plan) -> Option<String> {
     let [ours, theirs] = [own, usual].map(|it| it.lines.iter().filter(|it| !is_context(&it.text)).collect::<Vec<_>>());
+    if ours.len() + theirs.len() > LONGEST_COMPARED || own.notices != usual.notices {
+        return None;
+    }
     // A lone host's diff has its name where the usual one has the placeholder.
     let name = if own.hosts.len() == 1 && usual.is_general { &*plan.hosts[own.hosts[0]].name } else { "" };
     let key = |line: &&Line, name| (without_own_name(&line.text, name), line.restart.is_some());
     let keys =
         [(&theirs, ""), (&ours, name)].map(|(lines, name)| lines.iter().map(|it| key(it, name)).collect::<Vec<_>>());
-    if ours.len() + theirs.len() > LONGEST_COMPARED || own.notices != usual.notices {
-        return None;
-    }
     let mut operations = capture_diff_slices(Algorithm::Myers, &keys[0], &keys[1]);
     operations.retain(|operation| operation.tag() != DiffTag::Equal);
     let with: String = operations.iter().flat_map(|it| &ours[it.new_range()]).map(|it| line(it)).collect();
@@ -122,8 +122,9 @@ fn order(outline: &Outline) -> String {
         [(numbers, _)] if *numbers.end() > 1 => "  Order, one at a time:".to_owned(),
         _ => "  Order:".to_owned(),
     }];
+    let width = screen_width().min(WIDTH);
     for item in items.iter().map(|item| plain(item) + ",").chain([ELECTION.to_owned()]) {
-        match lines.last_mut().filter(|line| measure_text_width(line) + measure_text_width(&item) < WIDTH) {
+        match lines.last_mut().filter(|line| measure_text_width(line) + measure_text_width(&item) < width) {
             Some(line) => line.extend([" ", &item]),
             None => lines.push(format!("    {item}")),
         }

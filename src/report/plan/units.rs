@@ -56,7 +56,7 @@ fn duration(milliseconds: u64, given_in: u64) -> Option<String> {
 }
 
 /// The value, and after it the same in human units.
-pub fn with_human(name: &str, value: &str) -> String {
+fn with_human(name: &str, value: &str) -> String {
     human(name, value).map_or(value.to_owned(), |human| format!("{value} ({human})"))
 }
 
