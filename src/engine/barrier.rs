@@ -62,7 +62,10 @@ impl Stepper<'_> {
         let is_read_only = outcome.may_only_read && task.check_mode == Some(false) && never_holds(&task.changed_when);
         let mut staged = self.run.staged.clone();
         staged.extend(edits);
-        let review = self.review(&staged, Some(&action))?;
+        let review = match self.review_of_bare_step(&call, &staged, &action)? {
+            Some(review) => review,
+            None => self.review(&staged, Some(&action))?,
+        };
         self.bind_action(&action)?;
         // A preview would show it the host as it is, not as the earlier tasks will leave it.
         let text = action.describe();

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::barrier::Deed;
 use super::judge::never_holds;
 use super::step::{Call, Stepper};
-use crate::host::{Identity, LARGEST_FILE, PATIENCE, Process, Record, Remote, RunStamp, Viewed};
+use crate::host::{Identity, LARGEST_FILE, PATIENCE, PROCESSES_PROBE, Process, Record, Remote, RunStamp, Viewed};
 use crate::model::{Error, Failure, Result};
 use crate::modules::{Action, Command, Condition, Outcome, Verb, Wait};
 use crate::playbook::python_regex;
@@ -34,13 +34,21 @@ pub fn record_of(stamp: &RunStamp, deed: &Deed) -> Option<Record> {
     Some(Record::of_step(stamp, &step))
 }
 
+#[derive(Default)]
+pub struct Performed {
+    pub outcome: Outcome,
+    /// Kafka's processes afterwards, as `admin` sees them. The next step needs them, and so saves a round trip.
+    pub processes: Option<Output>,
+}
+
 pub async fn perform(
     interrupt: &Interrupt,
     remote: &Remote,
     deed: &Deed,
     watched: &[Process],
-    record: Option<(&Identity, Record)>,
-) -> Result<Outcome> {
+    admin: &Identity,
+    record: Option<Record>,
+) -> Result<Performed> {
     let who = &deed.call.identity;
     let mut outcome = Outcome::default();
     let script = match &deed.action {
@@ -50,20 +58,23 @@ pub async fn perform(
             outcome.failure = wait_for(interrupt, remote, who, wait).await?;
             ":".to_owned()
         }
-        Action::Restart(_) => return Ok(outcome),
+        Action::Restart(_) => return Ok(Performed::default()),
     };
     // With `hidepid`, another user's shell would take every process for gone.
     let checks = watched.iter().map(|process| format!("{} || ! [ -d /proc/1 ]", process.id.test()));
     // The record shares the step's round trip where it can. A full disk must not stop the command that would clear it.
     let mut scripts = Vec::new();
     match record {
-        Some((admin, record)) if admin == who => scripts.push(record.script()),
-        Some((admin, record)) => drop(remote.run_one(admin, record.script(), PATIENCE).await?),
+        Some(record) if admin == who => scripts.push(record.script()),
+        Some(record) => drop(remote.run_one(admin, record.script(), PATIENCE).await?),
         None => {}
     }
     let ahead = scripts.len();
     scripts.extend(std::iter::once(script).chain(checks));
-    let outputs: Vec<Output> = remote.run(who, scripts, None).await?.into_iter().skip(ahead).collect();
+    let looks_again = admin == who && !deed.is_read_only && matches!(deed.action, Action::Command(_));
+    scripts.extend(looks_again.then(|| PROCESSES_PROBE.to_owned()));
+    let mut outputs: Vec<Output> = remote.run(who, scripts, None).await?.into_iter().skip(ahead).collect();
+    let processes = outputs.pop_if(|_| looks_again);
     if let Some((process, _)) = watched.iter().zip(outputs.iter().skip(1)).find(|(_, check)| check.status != 0) {
         let cause =
             format!("Kafka (PID {}) stopped during `{}`, outside the gate", process.id.pid, deed.call.task.name);
@@ -77,7 +88,7 @@ pub async fn perform(
         }
         outcome.failure = outcome.failure.or_else(|| failure_of(output));
     }
-    Ok(outcome)
+    Ok(Performed { outcome, processes })
 }
 
 impl Stepper<'_> {

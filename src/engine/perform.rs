@@ -5,12 +5,12 @@ use futures::future::join_all;
 use super::barrier::{Barrier, Deed};
 use super::driver::{Engine, Pace};
 use super::judge::{Answer, never_holds};
-use super::opaque::{perform, record_of, systemctl};
+use super::opaque::{Performed, perform, record_of, systemctl};
 use super::site::Site;
 use super::step::Stepper;
 use crate::host::{Commit, Halt, Memo, Node, OPEN_FILES, Viewed, words};
 use crate::model::{Failure, Result, count};
-use crate::modules::{Action, Outcome, Restart, Verb};
+use crate::modules::{Action, Restart, Verb};
 use crate::roll::{Interrupt, Settings, Subject};
 
 impl Engine {
@@ -41,12 +41,15 @@ impl Engine {
         let passes = work.into_iter().zip(&barriers);
         let passes =
             passes.map(|((name, number, commit), (_, it))| pass(&self.site, &interrupt, name, number, commit, it));
-        let results = join_all(passes).await;
-        for ((host, barrier), (has_written, _)) in barriers.iter().zip(&results) {
+        let mut results = join_all(passes).await;
+        for ((host, barrier), (has_written, result)) in barriers.iter().zip(&mut results) {
             let (run, deed) = (&mut self.runs[*host], barrier.deed.as_ref().filter(|deed| !deed.is_read_only));
             run.after_opaque |= deed.is_some();
             if *has_written || deed.is_some() || !barrier.stops.is_empty() {
                 self.site.fleet.forget(&run.name);
+            }
+            if let (Some(output), Some(deed)) = (result.as_mut().ok().and_then(|it| it.processes.take()), deed) {
+                self.site.fleet.learn_processes(&run.name, &deed.call.identity, output);
             }
             if *has_written
                 || deed.is_some_and(|deed| deed.outcome.changed && !never_holds(&deed.call.task.changed_when))
@@ -114,12 +117,12 @@ impl Engine {
 
 impl Stepper<'_> {
     /// Takes the host past the barrier that the driver has dealt with.
-    fn resume(&mut self, barrier: Barrier, result: Result<Outcome>) -> Viewed<Option<Barrier>> {
+    fn resume(&mut self, barrier: Barrier, result: Result<Performed>) -> Viewed<Option<Barrier>> {
         self.run.thread.notified.values_mut().for_each(|notice| notice.is_staged = false);
         let Some(Deed { call, mut outcome, .. }) = barrier.deed else {
             return Ok(result.map(|_| if barrier.ends_play { self.advance() } else { None })?);
         };
-        let done = result.map_err(|error| error.at(&call.task.location))?;
+        let done = result.map_err(|error| error.at(&call.task.location))?.outcome;
         outcome.fields.extend(done.fields);
         (outcome.failure, outcome.variables) = (done.failure, done.variables);
         // In a preview, a read-only command sees a host on which the earlier tasks have not run.
@@ -145,7 +148,7 @@ async fn pass(
     number: usize,
     commit: Commit,
     barrier: &Barrier,
-) -> (bool, Result<Outcome>) {
+) -> (bool, Result<Performed>) {
     let (changes, admin) = (commit.edits.len(), commit.admin.clone());
     let remote = match site.fleet.host(&name) {
         Ok(host) => &host.remote,
@@ -161,14 +164,13 @@ async fn pass(
     }
     let is_the_rollers = |deed: &&Deed| matches!(deed.action, Action::Restart(_)) || barrier.resumed.is_some();
     let Some(deed) = barrier.deed.as_ref().filter(|deed| !is_the_rollers(deed)) else {
-        return (changes > 0, Ok(Outcome::default()));
+        return (changes > 0, Ok(Performed::default()));
     };
     site.events.waiting(&name, &deed.call.task.name);
-    let record = record_of(&site.stamp, deed).map(|record| (&admin, record));
-    let outcome = perform(interrupt, remote, deed, &barrier.watched, record).await;
-    match &outcome {
-        Ok(outcome) if outcome.failure.is_none() && !deed.is_read_only => site.events.done(&name, &deed.call.task.name),
+    let result = perform(interrupt, remote, deed, &barrier.watched, &admin, record_of(&site.stamp, deed)).await;
+    match &result {
+        Ok(it) if it.outcome.failure.is_none() && !deed.is_read_only => site.events.done(&name, &deed.call.task.name),
         _ => site.events.idle(&name),
     }
-    (changes > 0, outcome)
+    (changes > 0, result)
 }

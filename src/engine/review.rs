@@ -1,6 +1,6 @@
 //! What a barrier finds of Kafka on its host, and what the guards say to it.
 
-use super::step::Stepper;
+use super::step::{Call, Stepper};
 use crate::guards::{self, clients_notice, stops_kafka};
 use crate::host::{
     Halt, Ledger, Memo, NextStart, Node, Process, PropertyChange, Staged, Target, View, Viewed, all, attempt,
@@ -85,10 +85,38 @@ fn may_stop_kafka_without_a_unit(action: &Action) -> bool {
 }
 
 impl Stepper<'_> {
+    /// In an apply, the review of a step that has nothing to commit, no mark to leave and no word of stopping Kafka.
+    /// It needs only the processes that must outlive the step.
+    pub fn review_of_bare_step(&mut self, call: &Call, staged: &Staged, action: &Action) -> Viewed<Option<Review>> {
+        let Some(plan) = self.plan else { return Ok(None) };
+        let may_notify =
+            !call.task.notify.is_empty() || !self.run.thread.notified.is_empty() || self.running_handler().is_some();
+        if !matches!(action, Action::Command(_) | Action::Wait(_))
+            || staged.changes().next().is_some()
+            || [Memo::StopAsked, Memo::FirstStart].into_iter().any(|memo| staged.memos(memo).next().is_some())
+            || !self.run.deferred.is_empty()
+            || may_notify && plan.plays.get(&self.context.play_index).is_some_and(|play| !play.handlers.is_empty())
+        {
+            return Ok(None);
+        }
+        let (processes, _) = self.viewing(&self.run.admin.clone(), None, |view| view.processes())?;
+        let may_stop = |process: &Process| match (&process.unit, action) {
+            (Some(unit), Action::Command(command)) => stops_kafka(&command.text, unit),
+            _ => may_stop_kafka_without_a_unit(action),
+        };
+        Ok((!processes.iter().any(may_stop)).then(|| Review { processes, ..Review::default() }))
+    }
+
     pub fn review(&mut self, staged: &Staged, action: Option<&Action>) -> Viewed<Review> {
         let admin = self.run.admin.clone();
+        let wanted = self.wants.len();
         let (review, mut effects) = match self.viewing(&admin, Some(staged), |view| review(view, staged, action)) {
-            Err(Halt::Unread) if self.is_lookahead => return Ok(Review::default()),
+            Err(Halt::Unread) => {
+                let is_thorough = staged.changes().next().is_some() || matches!(action, Some(Action::Restart(_)));
+                let look = if is_thorough { "review of changes" } else { "review" };
+                self.wants.extend(self.context.site.fleet.recall(&self.run.name, look, &self.wants[wanted..]));
+                return if self.is_lookahead { Ok(Review::default()) } else { Err(Halt::Unread) };
+            }
             other => other?,
         };
         if self.context.site.options.no_restart && !review.disturbed.is_empty() {

@@ -1,20 +1,16 @@
 //! Writes staged edits to a host: check, journal, write beside, rename.
 
-use std::fmt::Write;
-
-use super::entry::{Attributes, Entry, Kind, is_within, join, parent};
-use super::journal_format::{Edited, PastEdit, Record, RunStamp};
-use super::journal_writer::{self, OWN_MARKS, prune};
+use super::commit_script::Script;
+use super::entry::{is_within, parent};
+use super::journal_format::{Record, RunStamp};
+use super::journal_writer::{OWN_MARKS, prune};
 use super::ledger::Mark;
-use super::observed::LARGEST_FILE;
 use super::process::ProcessId;
 use super::remote::{Identity, PATIENCE, Remote};
-use super::staged::{Edit, State, Target};
-use crate::formats::sysctl;
+use super::staged::{Edit, Target};
 use crate::model::{Error, Result};
-use crate::ssh::{print_bytes, quote};
+use crate::ssh::quote;
 
-const FUNCTIONS: &str = include_str!("commit.sh");
 const MOVED: i32 = 76;
 const HELD: i32 = 77;
 
@@ -89,9 +85,10 @@ impl Commit {
             if index == last {
                 script.last.extend(self.settled.iter().map(|unit| format!("rm -f {}", Mark::path(unit))));
             }
-            script.last.push(format!("k_marked; {}", prune(run, &marks)));
+            script.last.push("k_marked".to_owned());
+            let text = format!("{} && {}", script.text(record.clone(), &name(index)), prune(run, &marks));
             let who = part.first().map_or(&self.admin, |(_, edit)| &edit.identity);
-            let output = remote.run_one(who, script.text(record.clone(), &name(index)), PATIENCE).await?;
+            let output = remote.run_one(who, text, PATIENCE).await?;
             if output.status == HELD {
                 let hold = remote.ledger(who).await?.holds.pop();
                 return Err(hold
@@ -110,204 +107,4 @@ impl Commit {
         }
         Ok(())
     }
-}
-
-/// Shell commands, by the stage that they run in.
-#[derive(Default)]
-struct Script {
-    checks: Vec<String>,
-    saves: Vec<String>,
-    preparations: Vec<String>,
-    temporaries: Vec<String>,
-    to_sync: Vec<String>,
-    marks: Vec<String>,
-    finishes: Vec<String>,
-    /// Folders that the other edits leave empty, outermost first, and how to make each again.
-    folders: Vec<(String, String)>,
-    reloads: bool,
-    last: Vec<String>,
-    /// In the order of the edits; `restore.sh` runs them backwards.
-    undos: Vec<String>,
-    manifest: Vec<PastEdit>,
-}
-
-impl Script {
-    fn expect(&mut self, target: &Target, edit: &Edit) {
-        let (name, test) = match (target, &edit.before) {
-            (Target::Path(path), State::Entry(entry)) => (path, test_for(path, entry)),
-            (Target::Kernel(key), State::Value(Some(value))) => (key, kernel_test(key, value)),
-            _ => return,
-        };
-        self.checks.push(format!("{test} || k_moved {}", quote(name)));
-    }
-
-    fn add(&mut self, target: &Target, edit: &Edit) -> Result<()> {
-        let (before, after) = (edit.before.value().unwrap_or_default(), edit.after.value().unwrap_or_default());
-        match (target, &edit.before, &edit.after) {
-            (Target::Path(path), State::Entry(before), State::Entry(after)) => {
-                self.add_path(path, before, after, edit.emptied);
-                self.manifest.push(PastEdit::new(Edited::Path(path.clone()), edit));
-            }
-            (Target::Kernel(key), ..) => {
-                let path = quote(&sysctl::proc_path(key)?);
-                let write = |value: &str| match sysctl::partner(key) {
-                    // The kernel may refuse this 0, and sets it when the other of the pair is written.
-                    Some(_) if value == "0" => format!("{{ echo 0 >{path}; }} 2>/dev/null || :"),
-                    _ => format!("printf '%s\\n' {} >{path}", quote(value)),
-                };
-                let refused = quote(&format!("the kernel refused {key}={after}"));
-                self.finishes.push(format!("{} || ! printf '%s\\n' {refused} >&2", write(after)));
-                self.undos.push(write(before));
-                self.manifest.push(PastEdit::new(Edited::Kernel(key.clone()), edit));
-            }
-            (Target::Enabled(unit), ..) => {
-                let command = |state: &str| format!("systemctl -q {} -- {}", state.trim_end_matches('d'), quote(unit));
-                let stage = if after == "disabled" { &mut self.finishes } else { &mut self.last };
-                stage.push(command(after));
-                self.undos.push(command(before));
-                self.manifest.push(PastEdit::new(Edited::Unit(unit.clone()), edit));
-            }
-            (Target::SystemdReload, ..) => self.reloads = true,
-            _ => return Err(Error::task(format!("{target:?} is not known, so it cannot be written"))),
-        }
-        Ok(())
-    }
-
-    fn add_path(&mut self, path: &str, before: &Entry, after: &Entry, emptied: bool) {
-        let (at, slot) = (quote(path), self.manifest.len());
-        if !emptied && (&before.kind, &before.content) == (&after.kind, &after.content) {
-            self.finishes.extend(attribute_commands(&at, &before.attributes, after));
-            self.undos.extend(attribute_commands(&at, &after.attributes, before));
-            return;
-        }
-        if !emptied && before.kind == Kind::Directory && after.kind == Kind::Absent {
-            let make =
-                std::iter::once(format!("mkdir -- {at}")).chain(attribute_commands(&at, &after.attributes, before));
-            let make = format!("[ -d {at} ] || {{ {}; }}", make.collect::<Vec<_>>().join(" && "));
-            self.folders.push((format!("rmdir -- {at} 2>/dev/null || :"), make));
-            return;
-        }
-
-        // Beside its target, so that the rename is atomic and the SELinux label is the folder's.
-        let temporary = quote(&join(parent(path), &format!(".kmend-{:016x}", rand::random::<u64>())));
-        // A file that someone has edited since is theirs: a restore leaves it, and reports failure.
-        let undo =
-            |undo: String| format!("if {}; then {undo}; else {}; fi", test_for(path, after), test_for(path, before));
-        match (&before.kind, &after.kind) {
-            (Kind::Absent, Kind::Directory) => self.undos.push(format!("rmdir -- {at} 2>/dev/null || :")),
-            (Kind::Absent, _) => self.undos.push(undo(format!("rm -f -- {at}"))),
-            (Kind::Directory, _) => {}
-            (_, kind) => {
-                let saved = format!("\"$k_journal/{slot}\"");
-                let is_huge = format!("[ \"$(stat -c %s -- {at})\" -gt {LARGEST_FILE} ] || ");
-                self.saves.push(format!("{}k_copy {at} {saved}", if before.content.is_none() { &is_huge } else { "" }));
-                self.to_sync.extend(before.content.is_some().then(|| saved.clone()));
-                let clear = if *kind == Kind::Directory { format!("rmdir -- {at} && ") } else { String::new() };
-                self.undos.push(undo(format!("{clear}k_put_back {saved} {at} {temporary}")));
-            }
-        }
-        if after.kind == Kind::Absent {
-            self.finishes.push(format!("rm -rf -- {at}"));
-            return;
-        }
-        if emptied || after.kind == Kind::Directory && before.kind != Kind::Absent {
-            self.preparations.push(format!("rm -rf -- {at}"));
-        }
-        let mut has = Attributes::default();
-        match &after.kind {
-            Kind::Directory => {
-                self.preparations.push(format!("mkdir -- {at}"));
-                self.preparations.extend(attribute_commands(&at, &has, after));
-                return;
-            }
-            Kind::Link(to) => self.preparations.push(format!("ln -s -- {} {temporary}", quote(to))),
-            _ => {
-                // The copy carries the old file's owner, mode, ACL and label over.
-                if before.kind == Kind::File {
-                    self.preparations.push(format!("k_copy {at} {temporary}"));
-                    has = before.attributes.clone();
-                    // The new content must not be open to those whom only the old attributes let in.
-                    if has != after.attributes || has.mode.is_some_and(|mode| mode & 0o200 == 0) {
-                        self.preparations.push(format!("chmod 600 -- {temporary}"));
-                        has.mode = None;
-                    }
-                }
-                let umask = if after.attributes.mode.is_some() { "077" } else { "\"$k_umask\"" };
-                let print = print_bytes(after.content.as_deref().unwrap_or_default());
-                self.preparations.push(format!("umask {umask} && {{ {print}; }} >{temporary} && umask \"$k_umask\""));
-                self.to_sync.push(temporary.clone());
-            }
-        }
-        self.preparations.extend(attribute_commands(&temporary, &has, after));
-        self.finishes.push(format!("mv -fT -- {temporary} {at}"));
-        self.temporaries.push(temporary);
-    }
-
-    fn text(self, record: Record, name: &str) -> String {
-        let mut steps = Vec::new();
-        if !self.manifest.is_empty() {
-            let manifest = Record { edits: self.manifest, ..record }.line();
-            let undos = self.folders.iter().map(|(_, make)| make).chain(self.undos.iter().rev());
-            let undos: String = undos.map(|undo| format!("{undo} || k_status=1\n")).collect();
-            let restore = format!(
-                "{FUNCTIONS}\nk_journal=${{0%/*}} k_status=0\n{undos}date +%s >\"$k_journal/rolled-back\"\nexit $k_status\n"
-            );
-            steps.push("k_open_journal && mkdir \"$k_journal\"".to_owned());
-            steps.extend(self.saves);
-            for (file, text) in [("manifest.json", manifest), ("restore.sh", restore)] {
-                steps.push(format!("{{ {}; }} >\"$k_journal/{file}\"", print_bytes(text.as_bytes())));
-            }
-            steps.push("k_journaled=yes".to_owned());
-            steps.extend(self.preparations);
-            steps.push(format!("sync \"$k_journal/manifest.json\" {}", self.to_sync.join(" ")));
-        }
-        steps.extend(self.marks);
-        steps.extend(self.finishes);
-        steps.extend(self.folders.into_iter().rev().map(|(remove, _)| remove));
-        // systemd would count a folder of drop-ins that goes after its reload as one more change.
-        steps.extend(self.reloads.then(|| "systemctl daemon-reload".to_owned()));
-        steps.extend(self.last);
-
-        // A lost connection must not end it halfway.
-        let mut text = format!(
-            "(\ntrap '' HUP PIPE\n{FUNCTIONS}\n{}\nk_journal=$k_state/journal/{name} k_journaled= k_umask=$(umask)\n",
-            journal_writer::FUNCTIONS
-        );
-        let _ = writeln!(
-            text,
-            "k_abort() {{\nrm -f -- {}\n{{ [ -z \"$k_journaled\" ] || sh \"$k_journal/restore.sh\"; }} && rm -rf -- \"$k_journal\"\nexit 1\n}}",
-            self.temporaries.join(" ")
-        );
-        text.extend(self.checks.into_iter().map(|check| check + "\n"));
-        text.extend(steps.into_iter().map(|step| format!("{{ {step}; }} || k_abort\n")));
-        text + ")"
-    }
-}
-
-/// A shell test that `entry` stands at `path`.
-fn test_for(path: &str, entry: &Entry) -> String {
-    let at = quote(path);
-    match &entry.kind {
-        Kind::Absent => format!("k_is_absent {at}"),
-        Kind::File => format!("k_is_file {at} '{}'", entry.sha256().unwrap_or_default()),
-        Kind::Directory => format!("k_is_directory {at}"),
-        Kind::Link(to) => format!("k_is_link {at} {}", quote(to)),
-        Kind::Special => format!("[ -e {at} ]"),
-    }
-}
-
-fn kernel_test(key: &str, value: &str) -> String {
-    format!("[ \"$(head -n 1 {})\" = {} ]", quote(&sysctl::proc_path(key).unwrap_or_default()), quote(value))
-}
-
-/// Gives a path that has the attributes `has` those of `wanted`.
-fn attribute_commands(at: &str, has: &Attributes, wanted: &Entry) -> Vec<String> {
-    let Attributes { mode, owner, group } = &wanted.attributes;
-    let owner = owner.as_ref().filter(|_| *owner != has.owner).map(|owner| owner.id.to_string());
-    let group = group.as_ref().filter(|_| *group != has.group).map(|group| format!(":{}", group.id));
-    let who: String = owner.into_iter().chain(group).collect();
-    let chown = (!who.is_empty()).then(|| format!("chown -h {who} -- {at}"));
-    // A change of owner clears the set-id bits. Five digits make chmod clear them on a directory too.
-    let mode = mode.filter(|_| (*mode != has.mode || chown.is_some()) && !matches!(wanted.kind, Kind::Link(_)));
-    chown.into_iter().chain(mode.map(|mode| format!("chmod {mode:05o} -- {at}"))).collect()
 }

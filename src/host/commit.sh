@@ -15,6 +15,13 @@ k_copy() {
   fi
 }
 
+# Refuses the copy $2 of $3 unless it belongs to $1. For any user but root, cp drops an owner or a group in silence.
+k_keep_owner() {
+  [ -O / ] || [ "$(stat -c %u:%g -- "$2")" = "$1" ] || chown -- "$1" "$2" 2>/dev/null && return
+  printf '%s\n' "$3 would lose its owner or group; write it with become: true" >&2
+  return 1
+}
+
 # Copies the saved file $1 to $2, by way of $3 in the same folder, so that $2 is never half written.
 k_put_back() {
   k_copy "$1" "$3" && mv -fT -- "$3" "$2" && return

@@ -9,13 +9,15 @@ use tokio::sync::Semaphore;
 
 use super::cluster::{Cluster, Member};
 use super::cluster_state::{ClusterState, ClusterStates};
+use super::habits::Habits;
 use super::node::{Hints, Node};
 use super::observed::{Observed, Read};
+use super::process::PROCESSES_PROBE;
 use super::remote::{Identity, PATIENCE, Remote};
 use super::staged::Staged;
 use super::view::{Halt, View, Viewed, Want};
 use crate::model::{Error, Failure, Result, Secret};
-use crate::ssh::{Connector, Target};
+use crate::ssh::{Connector, Output, Target};
 
 static NOTHING_OBSERVED: LazyLock<Observed> = LazyLock::new(Observed::default);
 
@@ -33,6 +35,7 @@ pub struct Host {
     pub admin: Identity,
     hints: Hints,
     observed: HashMap<Identity, Observed>,
+    habits: Habits,
     /// Why it could not be read. Nothing more is asked of it.
     failure: Option<Error>,
 }
@@ -73,7 +76,8 @@ impl Fleet {
                 (target.name, target.address, target.local) = (name.to_owned(), None, false);
             }
             let remote = Arc::new(Remote::new(target, sudo_password, self.connector.clone(), self.forks.clone()));
-            self.hosts.insert(name.to_owned(), Host { remote, admin, hints, observed: HashMap::new(), failure: None });
+            let (observed, habits, failure) = Default::default();
+            self.hosts.insert(name.to_owned(), Host { remote, admin, hints, observed, habits, failure });
         }
         Ok(())
     }
@@ -102,6 +106,18 @@ impl Fleet {
     /// After a step that may have changed anything on the host.
     pub fn forget(&mut self, name: &str) {
         self.hosts.get_mut(name).into_iter().for_each(|host| host.observed.clear());
+    }
+
+    /// Takes what [`PROCESSES_PROBE`] printed right after a step.
+    pub fn learn_processes(&mut self, name: &str, who: &Identity, output: Output) {
+        if let Some(host) = self.hosts.get_mut(name) {
+            host.observed.entry(who.clone()).or_default().learn_probe(Read::Probe(PROCESSES_PROBE.to_owned()), output);
+        }
+    }
+
+    /// What the `look` that has these wants is likely to want next.
+    pub fn recall(&self, name: &str, look: &'static str, wants: &[Want]) -> Vec<Want> {
+        self.hosts.get(name).map(|host| host.habits.recall(look, wants, &host.observed)).unwrap_or_default()
     }
 
     /// After a wait, in which processes may have come and gone.

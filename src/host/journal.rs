@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::journal_format::{Edited, PastEdit, PastState, Record, RunStamp, VERSION};
-use super::journal_writer::{FEWEST_RUNS, FUNCTIONS};
+use super::journal_writer::FEWEST_RUNS;
 use super::record::records;
 use super::view::{View, Viewed};
 use crate::model::{Error, Result};
@@ -167,7 +167,7 @@ fn place_in_run(path: &str) -> (u64, u64) {
 impl View<'_> {
     /// One probe.
     pub fn journal(&mut self) -> Viewed<Journal> {
-        Ok(Journal::parse(&self.probe(format!("(\n{FUNCTIONS}\nk_journals\n)"))?.stdout)?)
+        Ok(Journal::parse(&self.probe("k_journals")?.stdout)?)
     }
 }
 

@@ -24,7 +24,10 @@ k_journals() {
   return 0
 }
 
-k_open_journal() { k_private "$k_state" && k_private "$k_state/journal"; }
+k_open_journal() {
+  [ -e "$k_state" ] || mkdir -m 700 -- "$k_state" "$k_state/journal" 2>/dev/null
+  k_private "$k_state" && k_private "$k_state/journal"
+}
 
 # Prints the marks, which name the entries that a rollback needs. Root's are closed to other users.
 k_marked() {
@@ -42,6 +45,15 @@ k_kinds() {
     find . -maxdepth 2 -type f \( -name rolled-back -print -o \( -name manifest.json -o -name '*.log' \) \
       -exec grep -l -E "$1" {} + \) | sed 's/^/3 /'
   } | sed -n 's|^\(.\) \./\([0-9]\{8\}T[0-9]\{6\}Z-[0-9a-f]\{4\}\).*|\2 \1|p' | LC_ALL=C sort -r
+}
+
+# Might k_prune, with the same three numbers, find anything to remove? One look is enough for a run.
+k_may_prune() {
+  [ -z "${k_has_looked-}" ] || return 1
+  k_has_looked=yes k_fewest=$1 k_day=$2 k_most=$3
+  set -- "$k_state"/journal/[0-9]*
+  k_oldest=${1##*/}
+  [ $# -gt "$k_fewest" ] && { [ $# -gt "$k_most" ] || [ "${k_oldest%%T*}" -lt "$k_day" ]; }
 }
 
 # Removes the runs past the newest $1 that are older than the day $2, and routine ones past the newest $3, unless $4

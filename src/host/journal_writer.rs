@@ -5,7 +5,6 @@ use jiff::SignedDuration;
 use super::journal_format::{HALTED, Record, RunStamp};
 use crate::ssh::{print_bytes, quote};
 
-pub(super) const FUNCTIONS: &str = include_str!("journal.sh");
 /// Shell text for what the marks of this shell's user say.
 pub(super) const OWN_MARKS: &str = "\"$(k_marked)\"";
 
@@ -21,7 +20,8 @@ pub(super) fn prune(run: &RunStamp, marks: &str) -> String {
     let own = quote(&format!(" {} {}", run.id, run.undoes.as_deref().unwrap_or_default()));
     // Another user's journal has no record of the restart, only of the mark that called for it.
     let notable = quote(&format!(r#""(restarted|marked|proved)":|"step":"(systemctl restart|{HALTED})"#));
-    format!("k_prune {FEWEST_RUNS} {day} {MOST_ROUTINE_RUNS} {marks}{own} {notable}")
+    let limits = format!("{FEWEST_RUNS} {day} {MOST_ROUTINE_RUNS}");
+    format!("{{ ! k_may_prune {limits} || k_prune {limits} {marks}{own} {notable}; }}")
 }
 
 impl Record {
@@ -33,7 +33,7 @@ impl Record {
 
     /// A whole script that does so. It goes ahead of the deed, so that no kill leaves a deed unrecorded.
     pub fn script(&self) -> String {
-        format!("(\n{FUNCTIONS}\n{} && {}\n)", self.append(), prune(&self.stamp, OWN_MARKS))
+        format!("{} && {}", self.append(), prune(&self.stamp, OWN_MARKS))
     }
 }
 
@@ -44,6 +44,7 @@ mod tests {
     use std::process::Command;
 
     use super::*;
+    use crate::host::scripts::LIBRARY;
 
     /// Prunes a journal with one run for each of the ages, in hours, and returns the ages that are left.
     /// `story` is a run's command, and then what it did.
@@ -75,7 +76,7 @@ mod tests {
             fs::write(log, record.line()).unwrap();
         }
         let run = RunStamp { id: id(0), at: now, ..RunStamp::default() };
-        let script = format!("k_state=$0\n{FUNCTIONS}\n{}", prune(&run, &quote(&marks(&id))));
+        let script = format!("{}k_state=$0\n{}", *LIBRARY, prune(&run, &quote(&marks(&id))));
         assert!(Command::new("sh").args(["-c", &script]).arg(state.path()).status().unwrap().success());
         let is_left = |age: &i64| {
             let [first, second, log] = paths(*age).map(|path| path.exists());

@@ -123,8 +123,7 @@ impl View<'_> {
     }
 
     fn kafka_units(&mut self) -> Viewed<BTreeSet<String>> {
-        let files: Vec<String> = UNIT_FOLDERS.iter().map(|folder| format!("{folder}/*.service")).collect();
-        let found = self.probe_text(format!("grep -l -s -E '^ExecStart *=.*[Kk]afka' {}", files.join(" ")))?;
+        let found = self.probe_text(format!("k_kafka_units {}", UNIT_FOLDERS.join(" ")))?;
         let units = found.lines().map(|path| file_name(path).to_owned()).filter(|unit| !unit.ends_with("@.service"));
         Ok(units.chain(self.hints.service.as_deref().map(full_unit_name)).collect())
     }

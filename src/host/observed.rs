@@ -43,9 +43,7 @@ impl Read {
         for read in reads {
             match read {
                 Self::Path { path, content_limit } => paths += &format!("k_path {} {content_limit}\n", quote(path)),
-                Self::Folder { path, suffix } => {
-                    paths += &format!("k_folder {} {} {SMALL_FILE}\n", quote(path), quote(suffix));
-                }
+                Self::Folder { path, suffix } => paths += &format!("k_folder {} {}\n", quote(path), quote(suffix)),
                 Self::Kernel(path) => values.push(quote(path)),
                 Self::Probe(script) | Self::Trial(script) => probes.push(script.clone()),
             }
@@ -87,7 +85,16 @@ impl Observed {
         }
     }
 
+    pub(super) fn learn_probe(&mut self, read: Read, output: Output) {
+        self.probes.insert(read, Arc::new(output));
+    }
+
+    pub(super) fn has_asked(&self, read: &Read) -> bool {
+        self.answered.contains(read) || self.probes.contains_key(read)
+    }
+
     fn learn_paths(&mut self, printed: &[u8]) {
+        let mut sizes = Vec::new();
         // The first sight of a path stands: it is what the plan shows, and what a commit checks.
         for (record_kind, mut record) in records(printed) {
             let path = record.field();
@@ -97,12 +104,30 @@ impl Observed {
                 "directory" => Kind::Directory,
                 "special" => Kind::Special,
                 "link" => Kind::Link(record.field()),
+                "size" => {
+                    sizes.push((path, record.field().parse().unwrap_or_default()));
+                    continue;
+                }
+                "joined" => {
+                    self.learn_joined(std::mem::take(&mut sizes), record.rest());
+                    continue;
+                }
                 other => {
                     self.learn_detail(other, path, record);
                     continue;
                 }
             };
             self.kinds.entry(path).or_insert(kind);
+        }
+    }
+
+    /// If a file has changed its size meanwhile, all stay unread, and each is asked for again when it is needed.
+    fn learn_joined(&mut self, sizes: Vec<(String, u32)>, mut joined: &[u8]) {
+        if sizes.iter().map(|(_, size)| *size as usize).sum::<usize>() == joined.len() {
+            for (path, size) in sizes {
+                let content = joined.split_off(..size as usize).unwrap_or_default();
+                self.contents.entry(path).or_insert_with(|| content.into());
+            }
         }
     }
 
@@ -172,13 +197,12 @@ mod tests {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
     use super::*;
-    use crate::host::record::SEPARATOR;
-    use crate::host::remote::PRELUDE;
+    use crate::host::scripts::LIBRARY;
 
     /// `setup` runs in the same shell, after the prelude.
     fn observe(setup: &str, reads: &[Read]) -> Observed {
         let run = |script: String| {
-            let text = format!("k_separator={}\n{PRELUDE}\n{setup}\n{script}", *SEPARATOR);
+            let text = format!("{}\n{setup}\n{script}", *LIBRARY);
             let output = std::process::Command::new("sh").args(["-c", &text]).output().unwrap();
             Output { status: 0, stdout: output.stdout, stderr: output.stderr }
         };
@@ -229,6 +253,18 @@ mod tests {
         let observed = observe(&vanish, &paths.clone().map(small));
         assert!(observed.attributes.contains_key(&paths[0]) && !observed.attributes.contains_key(&paths[1]));
         assert_eq!(observed.attributes[&paths[2]].mode, Some(0o741));
+    }
+
+    #[test]
+    fn a_file_that_grows_while_it_is_read_spills_into_no_other() {
+        let (_kept, at) = folder();
+        let paths = ["a", "b"].map(|name| format!("{at}/{name}"));
+        paths.iter().for_each(|path| fs::write(path, "x").unwrap());
+        let grow = format!("cat() {{ printf y >>{}; command cat \"$@\"; }}", quote(&paths[0]));
+        let joined = format!("{grow}; k_is_steady() {{ [ $k_limit -le $k_small ]; }}");
+        assert!(observe(&joined, &paths.clone().map(small)).contents.is_empty());
+        let again = observe(&joined, &paths.clone().map(|path| Read::Path { path, content_limit: LARGEST_FILE }));
+        assert_eq!(paths.map(|path| again.contents[&path].to_vec()), [b"xyy".to_vec(), b"x".to_vec()]);
     }
 
     #[test]

@@ -7,6 +7,8 @@ use super::record::{numbers_after, records};
 use super::view::{View, Viewed};
 use crate::formats::jvm::{self, CommandLine};
 
+pub const PROCESSES_PROBE: &str = "k_processes";
+
 /// Tells one process from every other, across reused PIDs and reboots.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ProcessId {
@@ -72,7 +74,7 @@ pub fn words(text: &str) -> Vec<String> {
 
 impl View<'_> {
     pub fn processes(&mut self) -> Viewed<Vec<Process>> {
-        Ok(parse(&self.probe("k_processes")?.stdout))
+        Ok(parse(&self.probe(PROCESSES_PROBE)?.stdout))
     }
 }
 

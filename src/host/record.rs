@@ -1,4 +1,4 @@
-//! The records that the functions of `prelude.sh` print.
+//! The records that the shell functions print.
 
 use std::sync::LazyLock;
 

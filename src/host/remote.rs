@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
-use super::record::SEPARATOR;
+use super::scripts::LIBRARY;
 use crate::model::{Error, Result, Secret};
 use crate::ssh::{Connection, Connector, Output, Shell, Stream, Sudo, Target, quote};
 
-pub(super) const PRELUDE: &str = include_str!("prelude.sh");
 /// How long a host may take over kmend's own scripts. Users' commands have no limit.
 pub const PATIENCE: Option<Duration> = Some(Duration::from_secs(120));
 const LOCK_EXPIRY_SECONDS: u64 = 60;
@@ -104,16 +103,14 @@ impl Remote {
                     Identity::Login => None,
                     Identity::Sudo(user) => Some(Sudo { user: user.to_string(), password: self.sudo_password.clone() }),
                 };
-                opening = format!("k_separator={}\n{PRELUDE}", *SEPARATOR);
+                opening = LIBRARY.clone();
                 empty.insert(self.connection().await?.shell(sudo.as_ref()).await.map_err(|e| e.on(self.name()))?)
             }
         };
         let wanted = scripts.len();
         let mut batch = vec![opening];
         batch.extend(scripts);
-        if self.lock_holder.get() == Some(who) {
-            batch.push(format!("k_idle {LOCK_EXPIRY_SECONDS}"));
-        }
+        batch.push("k_idle".to_owned());
         let outputs = shell.run(&batch, timeout).await.map_err(|error| error.on(self.name()))?;
         Ok(outputs.into_iter().skip(1).take(wanted).collect())
     }
@@ -142,7 +139,7 @@ impl Remote {
 
     /// Takes the host's lock, which lasts as long as this shell hears from us.
     pub async fn lock(self: &Arc<Self>, who: &Identity, holder: &str) -> Result<()> {
-        let script = format!("k_lock {} && k_idle {LOCK_EXPIRY_SECONDS}", quote(holder));
+        let script = format!("k_lock {} {LOCK_EXPIRY_SECONDS}", quote(holder));
         let output = self.run_one(who, script, PATIENCE).await?;
         if output.status == LOCK_IS_HELD {
             let holder = String::from_utf8_lossy(&output.stdout);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::ledger::Mark;
 use super::listeners::listeners;
 use super::node::{Node, Properties};
-use super::remote::PRELUDE;
+use super::scripts::PRELUDE;
 use super::view::{View, Viewed};
 use crate::formats::unit::parse_timespan;
 use crate::ssh::{print_bytes, quote};

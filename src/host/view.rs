@@ -196,6 +196,10 @@ impl<'a> View<'a> {
     }
 
     fn live_kernel(&mut self, key: &str) -> Viewed<(Option<String>, bool)> {
+        if let Some(partner) = sysctl::partner(key) {
+            // A change needs it next, and it can share this round trip.
+            let _ = self.output(Read::Kernel(sysctl::proc_path(partner)?));
+        }
         let output = self.output(Read::Kernel(sysctl::proc_path(key)?))?;
         let text = String::from_utf8_lossy(&output.stdout);
         let mut lines = text.lines();

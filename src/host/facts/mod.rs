@@ -12,6 +12,7 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::record::records;
+use super::scripts::compact;
 use super::view::{View, Viewed};
 use crate::ssh::quote;
 
@@ -30,7 +31,7 @@ impl View<'_> {
 
 pub fn facts_script(custom_folder: &str, with_lvm: bool) -> String {
     let slow = if with_lvm { "yes" } else { "''" };
-    format!("{}k_facts {} {slow} 2>/dev/null", include_str!("probe.sh"), quote(custom_folder))
+    format!("{}k_facts {} {slow} 2>/dev/null", compact(include_str!("probe.sh")), quote(custom_folder))
 }
 
 pub fn parse_facts(output: &[u8]) -> Facts {
@@ -142,7 +143,7 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn no_answer_of_a_host_makes_it_panic(text in "([0-9]{1,20}|inet6?|[ /:,\n\\\\=]|dev|src|MemTotal:|cpu cores|é){0,40}") {
-            let names = "/proc/meminfo /proc/mounts /proc/self/status /etc/localtime cpus uname user route4 addresses sizes devices vgs";
+            let names = "/proc/meminfo /proc/mounts /proc/self/status /etc/localtime cpus uname user network sizes devices vgs";
             let facts = facts_of(&names.split(' ').map(|name| (name, text.as_str())).collect::<Vec<_>>());
             proptest::prop_assert!(facts["date_time"].is_object());
         }

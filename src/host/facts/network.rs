@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use serde_json::{Value, json};
 
 use super::{Facts, Sources, fields};
+use crate::host::record::after;
 
 /// One line of `ip -o address`.
 struct Address<'a> {
@@ -23,7 +24,7 @@ fn word_after<'a>(line: &'a str, word: &str) -> Option<&'a str> {
 fn address(line: &str) -> Option<Address<'_>> {
     let line = line.split('\\').next()?;
     let [_, device, family, written, .., label] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let is_v4 = family == "inet";
+    let is_v4 = Some(family).filter(|it| it.starts_with("inet"))? == "inet";
     let (address, prefix) = written.split_once('/').unwrap_or((written, if is_v4 { "32" } else { "128" }));
     let details = if is_v4 {
         let mask = Ipv4Addr::from(!u32::MAX.checked_shr(prefix.parse().ok()?).unwrap_or(0));
@@ -68,8 +69,10 @@ fn interface(sources: &Sources, device: &str, addresses: &[Address]) -> Facts {
     interface
 }
 
-fn default_route(sources: &Sources, route: &str, addresses: &[Address]) -> Facts {
-    let said = |(fact, word): (&str, &str)| Some((fact.to_owned(), word_after(sources.text(route), word)?.into()));
+/// The route to an address that the probe asked for.
+fn default_route(sources: &Sources, to: &str, addresses: &[Address]) -> Facts {
+    let route = after(sources.text("network"), to).unwrap_or_default();
+    let said = |(fact, word): (&str, &str)| Some((fact.to_owned(), word_after(route, word)?.into()));
     let mut facts: Facts =
         [("gateway", "via"), ("interface", "dev"), ("address", "src")].into_iter().filter_map(said).collect();
     if let Some(own) = addresses.iter().find(|it| facts.get("address").is_some_and(|address| address == it.address)) {
@@ -95,7 +98,7 @@ fn dns(text: &str) -> Facts {
 }
 
 pub fn facts(sources: &Sources) -> Facts {
-    let addresses: Vec<Address> = sources.text("addresses").lines().filter_map(address).collect();
+    let addresses: Vec<Address> = sources.text("network").lines().filter_map(address).collect();
     let devices = sources.0.keys().filter_map(|path| path.strip_prefix("/sys/class/net/")?.strip_suffix("/mtu"));
     let devices: Vec<&str> = devices.collect();
     let reachable = |is_v4| -> Vec<&str> {
@@ -104,8 +107,8 @@ pub fn facts(sources: &Sources) -> Facts {
     };
     let mut facts = fields(json!({
         "interfaces": devices,
-        "default_ipv4": default_route(sources, "route4", &addresses),
-        "default_ipv6": default_route(sources, "route6", &addresses),
+        "default_ipv4": default_route(sources, "192.0.2.1 ", &addresses),
+        "default_ipv6": default_route(sources, "2001:db8::1 ", &addresses),
         "all_ipv4_addresses": reachable(true),
         "all_ipv6_addresses": reachable(false),
         "dns": dns(sources.text("/etc/resolv.conf")),

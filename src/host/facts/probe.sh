@@ -25,13 +25,16 @@ k_facts() {
     [ ! -e "$k_file" ] || echo "$k_file"
   done
 
-  # `route get` only asks the routing table; nothing is sent.
-  k_record route4
-  ip -4 route get 192.0.2.1
-  k_record route6
-  ip -6 route get 2001:db8::1
-  k_record addresses
-  ip -o address
+  # `route get` only asks the routing table; nothing is sent. BusyBox has no -batch.
+  k_record network
+  k_lines=$(printf '%s\n' 'route get 192.0.2.1' 'route get 2001:db8::1' address | ip -o -force -batch -)
+  if [ -n "$k_lines" ]; then
+    printf '%s\n' "$k_lines"
+  else
+    ip route get 192.0.2.1
+    ip route get 2001:db8::1
+    ip -o address
+  fi
 
   set --
   k_devices=''
