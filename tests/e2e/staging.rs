@@ -143,6 +143,33 @@ fn a_commit_edits_through_links_keeps_attributes_and_journals_the_old_file() {
 }
 
 #[test]
+fn paths_that_share_a_process_each_get_their_own_attributes() {
+    let lab = Lab::hosts(1).light().start();
+    write_tasks(
+        &lab,
+        "
+- file: { path: /srv/shared, state: directory, group: adm, mode: '2775' }
+- file: { path: '/srv/shared/{{ item }}', state: directory }
+  loop: [a, b]
+- copy: { dest: '/srv/shared/a/{{ item }}', content: '{{ item }};', owner: admin, mode: '06{{ item % 2 * 6 }}0' }
+  loop: '{{ range(450) | list }}'",
+    );
+    kmend(&lab, "apply play.yml").succeeded();
+    let kinds = "find /srv/shared -type f -printf '%m %u %g\\n' | sort | uniq -c | xargs; stat -c %G /srv/shared/b";
+    assert_eq!(lab.sh("broker1", kinds), "225 600 admin adm 225 660 admin adm\nadm");
+    assert_eq!(changes(&lab), [""; 0]);
+
+    // Only root can give a file to a group that it is not in.
+    lab.sh(
+        "broker1",
+        "chown admin /srv/shared; chmod g-s /srv/shared; install -o admin -g mail /etc/hostname /srv/shared/f",
+    );
+    write_tasks(&lab, "\n- lineinfile: { path: /srv/shared/f, line: new }\n  become: false");
+    says(kmend(&lab, "apply play.yml").exited(1), "/srv/shared/f would lose its owner or group");
+    assert_eq!(lab.sh("broker1", "cd /srv/shared; stat -c %G f; cat f; ls -A | xargs"), "mail\nbroker1\na b f");
+}
+
+#[test]
 fn bad_input_is_refused_before_any_connection() {
     let folder = tempfile::tempdir().unwrap();
     let refused = |task: &str, arguments: &[&str], texts: &[&str]| {

@@ -105,6 +105,10 @@ fn a_stop_and_a_start_are_one_gated_restart_and_any_other_stop_is_caught() {
     assert_eq!(restarts(&lab), [2, 2, 2]);
     assert_unnoticed(&lab, producer);
 
+    write_tasks(&lab, &["{command: echo stop, register: verb}", "{command: 'systemctl {{ verb.stdout }} kafka'}"]);
+    says(kmend(&lab, "apply play.yml").exited(5), "a command stops or restarts kafka.service");
+    assert_eq!(on_all(&lab, "systemctl is-active kafka"), ["active"; 3]);
+
     on_all(&lab, "echo 'systemctl restart kafka' >/tmp/hidden");
     write_tasks(&lab, &["{command: sh /tmp/hidden}"]);
     says(kmend(&lab, "apply play.yml").exited(1), "outside the gate");

@@ -66,6 +66,10 @@ seconds() {
     figure 2 "$(median "$1")"
 }
 
+megabytes() {
+    figure 0 "$(largest "$1.memory") * 1024 / 1e6"
+}
+
 ratio() {
     figure 2 "$(median "$1") / $(median "$2")"
 }

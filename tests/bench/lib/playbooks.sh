@@ -63,7 +63,7 @@ row_fleet() {
         rounds "$here/tune.yml" 'preview apply' kmend
         for mode in preview apply; do
             cells "$mode" "$size" "$(seconds "kmend-$mode")" "$(ratio "kmend-$mode" floor)" \
-                "$(figure 1 "$(median "kmend-$mode") * 1000 / $size")" "$(figure 0 "$(largest "kmend-$mode.memory") * 1024 / 1e6")"
+                "$(figure 1 "$(median "kmend-$mode") * 1000 / $size")" "$(megabytes "kmend-$mode")"
         done
     done
 }
@@ -103,6 +103,32 @@ row_link() {
         for playbook in tune.yml tenfold.yml; do
             cells "$mode" "$playbook" "$(seconds "near-$playbook-$mode")" "$(seconds "$playbook-$mode")" \
                 "$(round_trips "$playbook-$mode")"
+        done
+    done
+}
+
+# Each shape with its usual size.
+all_shapes=(files:1000 lines:1000 template:10000 commands:100 steps:100 inventory:5000)
+
+row_shapes() {
+    local entry shape size round label flags
+    start_lab "${HOSTS:-3}" --light
+    table "Other playbooks on ${#hosts[@]} hosts, in seconds" Shape Size Preview Apply 'Preview, converged' 'Peak MB'
+    for entry in "${all_shapes[@]}"; do
+        shape=${entry%:*}
+        for size in "${entry#*:}" "${entry#*:}0"; do
+            label=$shape$size flags=(-i inventory "$shape$size.yml")
+            [[ $shape != inventory ]] || flags+=(-i "$label.ini" --limit 'broker*')
+            (cd "$state/work" && "$here/shapes" "$shape" "$size")
+            for ((round = 0; round < repeats; round++)); do
+                on_all "$(<"$here/seed.sh")"
+                timed "$label-preview" "$kmend" plan "${flags[@]}"
+                timed "$label-apply" "$kmend" apply --yes "${flags[@]}"
+                timed "$label-converged" "$kmend" plan "${flags[@]}" --format json
+                ! grep -qE '"kind": ?"(file|directory)"' "$results/output" || stop "$label left changes"
+            done
+            cells "$shape" "$size" "$(seconds "$label-preview")" "$(seconds "$label-apply")" "$(seconds "$label-converged")" \
+                "$(megabytes "$label-apply")"
         done
     done
 }
