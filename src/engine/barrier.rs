@@ -67,13 +67,11 @@ impl Stepper<'_> {
             None => self.review(&staged, Some(&action))?,
         };
         self.bind_action(&action)?;
-        // A preview would show it the host as it is, not as the earlier tasks will leave it.
-        let text = action.describe();
-        let words: Vec<&str> = text.split(|c: char| c.is_whitespace() || "/'\"<>;|=".contains(c)).collect();
-        let names = |target: &Target| words.contains(&file_name(&target_name(target)));
-        let is_premature = self.run.after_opaque || staged.writes().any(|(target, _)| names(target));
-        let runs_now =
-            is_read_only && call.is_sure && review.disturbed.is_empty() && !is_premature && !self.is_lookahead;
+        let runs_now = is_read_only
+            && call.is_sure
+            && review.disturbed.is_empty()
+            && !self.is_lookahead
+            && !self.is_premature(&staged, &action);
         if self.plan.is_some() {
             self.foresee_verdict(&call)?;
         }
@@ -83,6 +81,13 @@ impl Stepper<'_> {
             None if runs_now => Ok(Some(Barrier { kept: staged, deed: Some(deed), ..Barrier::default() })),
             None => self.pretend(staged, &review, deed),
         }
+    }
+
+    /// Whether a preview would show a command the host as it is, not as the earlier tasks will leave it.
+    fn is_premature(&self, staged: &Staged, action: &Action) -> bool {
+        let text = action.describe();
+        let words: Vec<&str> = text.split(|c: char| c.is_whitespace() || "/'\"<>;|=".contains(c)).collect();
+        self.run.after_opaque || staged.writes().any(|(target, _)| words.contains(&file_name(&target_name(target))))
     }
 
     pub fn end_of_play(&mut self) -> Viewed<Option<Barrier>> {

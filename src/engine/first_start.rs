@@ -2,10 +2,9 @@
 //! A preview finds none of these on the host, and the restart could not pass a gate.
 
 use super::barrier::Deed;
-use super::host_run::is_named_like_kafka;
 use super::review::Review;
 use super::step::{Call, Stepper};
-use crate::host::{FirstStart, Halt, Identity, Staged, Viewed, attempt};
+use crate::host::{FirstStart, Halt, Identity, Staged, Viewed, attempt, is_named_like_kafka};
 use crate::modules::{self, Action, Args, Verb};
 
 impl Stepper<'_> {

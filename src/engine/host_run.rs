@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::cursor::{Cursor, Position, Section};
 use super::notices::{Cause, Notice};
 use super::once::Exit;
-use crate::host::{Edit, Hold, Identity, Node, Staged, Target};
+use crate::host::{Edit, Hold, Identity, Node, Staged, Target, is_named_like_kafka};
 use crate::model::{Change, Error, Trip};
 use crate::playbook::{Handlers, Learned, Step, Task, Value, Var};
 
@@ -171,8 +171,4 @@ impl PlayFindings {
     pub fn starts_kafka(&self) -> bool {
         self.started.iter().any(|unit| is_named_like_kafka(unit))
     }
-}
-
-pub fn is_named_like_kafka(unit: &str) -> bool {
-    ["kafka", "confluent"].iter().any(|name| unit.contains(name))
 }

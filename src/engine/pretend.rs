@@ -89,10 +89,11 @@ impl Stepper<'_> {
     }
 
     pub fn pretend_commit(&mut self, staged: Staged, review: &Review) -> Viewed<()> {
-        for (target, edit) in staged.writes() {
+        for (target, edit) in staged.recent().writes() {
             self.findings.interim.entry(target.clone()).or_insert_with(|| edit.clone());
         }
         self.run.staged = staged;
+        self.run.staged.pass_barrier();
         self.pretend_stops(review)
     }
 

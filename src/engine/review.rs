@@ -4,6 +4,7 @@ use super::step::{Call, Stepper};
 use crate::guards::{self, clients_notice, stops_kafka};
 use crate::host::{
     Halt, Ledger, Memo, NextStart, Node, Process, PropertyChange, Staged, Target, View, Viewed, all, attempt,
+    is_named_like_kafka,
 };
 use crate::model::{Error, Guard, Trip};
 use crate::modules::{Action, Verb};
@@ -22,7 +23,7 @@ pub struct Review {
 
 fn review(view: &mut View, staged: &Staged, action: Option<&Action>) -> Viewed<Review> {
     let (processes, ledger, nodes) = (view.processes(), view.ledger(), attempt(view.nodes()));
-    guards::review_host(view, staged)?;
+    guards::review_host(view, &staged.recent())?;
     let mut review = Review { processes: processes?, ledger: ledger?, ..Review::default() };
     match nodes? {
         Ok(nodes) => review.nodes = nodes,
@@ -78,7 +79,7 @@ fn may_stop_kafka_without_a_unit(action: &Action) -> bool {
     match action {
         Action::Command(command) => stops_kafka(&command.text, "kafka.service"),
         Action::Unit(Verb::Stop | Verb::Restart, unit) => {
-            ["kafka", "confluent", "docker", "containerd"].iter().any(|it| unit.contains(it))
+            is_named_like_kafka(unit) || ["docker", "containerd"].iter().any(|it| unit.contains(it))
         }
         _ => false,
     }
@@ -125,7 +126,7 @@ impl Stepper<'_> {
         if !review.disturbed.is_empty() || matches!(action, Some(Action::Restart(_))) {
             self.refuse_if_delegated()?;
         }
-        if staged.has_hidden() {
+        if !effects.trips.is_empty() && staged.has_hidden() {
             effects.trips.iter_mut().for_each(|trip| trip.message = concealed(&trip.message));
         }
         self.heed(&mut effects)?;

@@ -73,6 +73,11 @@ pub fn parent(path: &str) -> &str {
     }
 }
 
+/// `path` and the folders above it, short of the root.
+pub(super) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |&at| Some(parent(at))).take_while(|&at| at != "/")
+}
+
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::entry::{Attributes, Entry, Kind, is_within, join, parent};
+use super::entry::{Attributes, Entry, Kind, ancestors, join, parent};
 use super::observed::{LARGEST_FILE, Read, SMALL_FILE};
 use super::staged::{State, Target};
 use super::view::{Halt, View, Viewed, all};
@@ -95,8 +95,7 @@ impl View<'_> {
 
     /// Whether an edit or a missing folder above `path` settles that the host has nothing there.
     fn is_cut_off(&self, path: &str) -> bool {
-        let mut above = std::iter::successors(Some(parent(path)), |&at| Some(parent(at))).take_while(|&at| at != "/");
-        above.any(|folder| {
+        ancestors(parent(path)).any(|folder| {
             self.edits(&Target::Path(folder.to_owned())).any(|edit| edit.hides_children())
                 || self.observed.kinds.get(folder).is_some_and(|kind| *kind != Kind::Directory)
         })
@@ -273,18 +272,17 @@ impl View<'_> {
 
     /// The paths below a resolved folder at which staged edits have left something.
     pub fn staged_below(&self, folder: &str) -> Vec<String> {
-        let paths = self.staged.iter().filter_map(|(target, edit)| match (target, edit.after.entry()) {
-            (Target::Path(path), Some(entry)) if entry.kind != Kind::Absent => Some(path.clone()),
-            _ => None,
-        });
-        paths.filter(|path| path != folder && is_within(path, folder)).collect()
+        let present =
+            self.staged.below(folder).filter(|(_, it)| it.after.entry().is_some_and(|it| it.kind != Kind::Absent));
+        present.map(|(path, _)| path.to_owned()).collect()
     }
 
     /// Whether a staged edit removes something at, above or below a resolved path.
     pub fn removes_near(&self, resolved: &str) -> bool {
-        self.staged.changes().any(|(target, edit)| {
-            let is_removal = edit.emptied || edit.after.entry().is_some_and(|entry| entry.kind == Kind::Absent);
-            is_removal && target.path().is_some_and(|path| is_within(path, resolved) || is_within(resolved, path))
+        let above = ancestors(resolved).filter_map(|path| self.staged.get(&Target::Path(path.to_owned())));
+        let mut edits = above.chain(self.staged.below(resolved).map(|(_, edit)| edit));
+        edits.any(|edit| {
+            edit.emptied || edit.is_change() && edit.after.entry().is_some_and(|it| it.kind == Kind::Absent)
         })
     }
 

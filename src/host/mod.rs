@@ -66,7 +66,7 @@ pub use listeners::listeners;
 pub use managers::{overwriting_manager, regenerating_manager};
 pub use move_record::{Holder, Loan, MoveRecord};
 pub use next_start::{NextStart, OPEN_FILES, PropertyChange, without_effect};
-pub use node::{Hints, Node, Properties, list};
+pub use node::{Hints, Node, Properties, is_named_like_kafka, list};
 pub use observed::{LARGEST_FILE, Observed, Read};
 pub use placement::place;
 pub use process::{PROCESSES_PROBE, Process, ProcessId, version_of_jar, words};

@@ -52,6 +52,10 @@ impl Node {
         list(&self.properties, "process.roles").next().is_some()
     }
 
+    pub fn config_location(&self, line: usize) -> Location {
+        Location { file: self.config_path.as_str().into(), line }
+    }
+
     /// A relative path in the config is taken from the process's folder.
     pub fn absolute(&self, path: &str) -> String {
         join(self.process.as_ref().map_or("/", |process| &process.folder), path)
@@ -71,6 +75,10 @@ impl Node {
         let logs = if self.is_broker() || metadata.is_none() { self.log_dirs(properties) } else { Vec::new() };
         logs.into_iter().chain(metadata).collect()
     }
+}
+
+pub fn is_named_like_kafka(unit: &str) -> bool {
+    ["kafka", "confluent"].iter().any(|name| unit.contains(name))
 }
 
 /// The items of a comma-separated value.
@@ -155,7 +163,7 @@ impl View<'_> {
         // A broker started by hand can sit in the cgroup of sshd or cron.
         let named = format!("{} {}", status.get("Id"), status.get("ExecStart")).to_lowercase();
         let is_own = status.get("MainPID") == process.id.pid.to_string()
-            || ["kafka", "confluent"].iter().any(|word| named.contains(word))
+            || is_named_like_kafka(&named)
             || self.hints.service.as_deref().map(full_unit_name) == process.unit;
         if is_own { node } else { Err(outside().into()) }
     }
@@ -206,11 +214,5 @@ impl View<'_> {
         })?;
         properties.extend(overrides.clone());
         Ok(properties)
-    }
-}
-
-impl Node {
-    pub fn config_location(&self, line: usize) -> Location {
-        Location { file: self.config_path.as_str().into(), line }
     }
 }

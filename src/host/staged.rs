@@ -1,10 +1,11 @@
 //! Edits that tasks have made to the view of a host and that no commit has written yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use super::entry::{Entry, Kind, is_within};
+use super::entry::{Entry, Kind, file_name, join, parent};
 use super::remote::Identity;
 use super::topics::TopicRequest;
 use crate::kafka::Source;
@@ -139,16 +140,33 @@ impl Edit {
     }
 }
 
+/// A preview keeps all its edits to the end, so what it does at each barrier must not cost as much as all of them.
 #[derive(Clone, Debug, Default)]
-pub struct Staged(BTreeMap<Target, Edit>);
+pub struct Staged {
+    edits: Arc<BTreeMap<Target, Edit>>,
+    /// The targets that have been edited since the last barrier.
+    recent: BTreeSet<Target>,
+}
 
 impl Staged {
     pub fn get(&self, target: &Target) -> Option<&Edit> {
-        self.0.get(target)
+        self.edits.get(target)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Target, &Edit)> {
-        self.0.iter()
+        self.edits.iter()
+    }
+
+    /// The edits that an apply would commit at this barrier, with the memos about their files.
+    pub fn recent(&self) -> Self {
+        let memos = self.recent.iter().filter_map(|it| Some(Target::Memo(Memo::Rendered, it.path()?.to_owned())));
+        let edits =
+            self.recent.iter().cloned().chain(memos).filter_map(|it| Some((it.clone(), self.get(&it)?.clone())));
+        Self { edits: Arc::new(edits.collect()), recent: BTreeSet::new() }
+    }
+
+    pub fn pass_barrier(&mut self) {
+        self.recent.clear();
     }
 
     /// The edits that leave something other than they found.
@@ -168,10 +186,14 @@ impl Staged {
     /// Adds a later edit. The target keeps its first `before`.
     pub fn add(&mut self, target: Target, mut edit: Edit) {
         if let (Target::Path(path), true) = (&target, edit.emptied) {
-            self.0.retain(|other, _| !matches!(other, Target::Path(child) if child != path && is_within(child, path)));
+            for child in self.below(path).map(|(child, _)| Target::Path(child.to_owned())).collect::<Vec<_>>() {
+                Arc::make_mut(&mut self.edits).remove(&child);
+            }
         }
+        self.recent.insert(target.clone());
+        let edits = Arc::make_mut(&mut self.edits);
         let is_unread = |entry: &Entry| entry.kind == Kind::File && entry.content.is_none();
-        if let Some(mut earlier) = self.0.remove(&target) {
+        if let Some(mut earlier) = edits.remove(&target) {
             if let (State::Entry(first), State::Entry(between)) = (&mut earlier.before, &edit.before)
                 && is_unread(first)
                 && earlier.after.entry().is_some_and(is_unread)
@@ -184,40 +206,43 @@ impl Staged {
             edit.hidden |= earlier.hidden;
             edit.before = earlier.before;
         }
-        self.0.insert(target, edit);
+        edits.insert(target, edit);
     }
 
     pub fn extend(&mut self, later: Self) {
-        for (target, edit) in later.0 {
+        for (target, edit) in Arc::unwrap_or_clone(later.edits) {
             self.add(target, edit);
         }
     }
 
     pub fn edits_mut(&mut self) -> impl Iterator<Item = (&Target, &mut Edit)> {
-        self.0.iter_mut()
+        Arc::make_mut(&mut self.edits).iter_mut()
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Target) -> bool) {
-        self.0.retain(|target, _| keep(target));
+        Arc::make_mut(&mut self.edits).retain(|target, _| keep(target));
+        self.recent.retain(keep);
     }
 
     pub fn memos(&self, memo: Memo) -> impl Iterator<Item = (&str, &str)> {
-        self.iter().filter_map(move |(target, edit)| match target {
-            Target::Memo(kind, unit) if *kind == memo => Some((unit.as_str(), edit.after.value()?)),
-            _ => None,
-        })
+        let memos =
+            self.edits.range(Target::Memo(memo, String::new())..).map_while(move |(target, edit)| match target {
+                Target::Memo(kind, unit) if *kind == memo => Some((unit.as_str(), edit)),
+                _ => None,
+            });
+        memos.filter_map(|(unit, edit)| Some((unit, edit.after.value()?)))
     }
 
-    /// The staged paths directly inside `folder`.
-    pub(super) fn children<'a>(&'a self, folder: &str) -> impl Iterator<Item = &'a str> {
-        let prefix = format!("{folder}/");
-        self.0
-            .range(Target::Path(prefix.clone())..)
-            .map_while(move |(target, _)| match target {
-                Target::Path(path) => path.strip_prefix(&prefix),
-                _ => None,
-            })
-            .filter(|name| !name.contains('/'))
+    /// The edits of paths anywhere below `folder`.
+    pub(super) fn below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a Edit)> + use<'a> {
+        let prefix = join(folder, "");
+        let edits = self.edits.range((Excluded(Target::Path(prefix.clone())), Unbounded));
+        edits.map_while(move |(target, edit)| Some((target.path().filter(|path| path.starts_with(&prefix))?, edit)))
+    }
+
+    /// The staged names directly inside `folder`.
+    pub(super) fn children<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = &'a str> {
+        self.below(folder).filter(move |(path, _)| parent(path) == folder).map(|(path, _)| file_name(path))
     }
 }
 
@@ -239,6 +264,33 @@ mod tests {
                 .add(target.clone(), Edit { before, after, identity: Identity::root(), hidden: false, emptied: false });
         }
         staged.get(&target)?.before.entry()?.content.as_deref().map(Vec::from)
+    }
+
+    fn with(paths: &[&str], emptied: bool, mut staged: Staged) -> Staged {
+        let [before, after] = [Kind::Directory, Kind::Absent].map(|kind| State::Entry(Entry::new(kind)));
+        let edit = Edit { before, after, identity: Identity::root(), hidden: false, emptied };
+        paths.iter().for_each(|path| staged.add(Target::Path((*path).to_owned()), edit.clone()));
+        staged
+    }
+
+    fn paths(staged: &Staged) -> Vec<&str> {
+        staged.iter().filter_map(|(target, _)| target.path()).collect()
+    }
+
+    #[test]
+    fn a_folder_holds_only_what_lies_below_it() {
+        let staged = with(&["/", "/a", "/a.d", "/a/b", "/a/b/c", "/a0"], false, Staged::default());
+        assert_eq!(staged.children("/").collect::<Vec<_>>(), ["a", "a.d", "a0"]);
+        assert_eq!(staged.children("/a").collect::<Vec<_>>(), ["b"]);
+        assert_eq!(paths(&with(&["/a"], true, staged)), ["/", "/a", "/a.d", "/a0"]);
+    }
+
+    #[test]
+    fn a_barrier_sees_what_was_edited_since_the_last() {
+        let mut staged = with(&["/a", "/b"], false, Staged::default());
+        staged.pass_barrier();
+        let later = with(&["/b", "/c"], false, staged.clone());
+        assert_eq!((paths(&later.recent()), paths(&staged)), (vec!["/b", "/c"], vec!["/a", "/b"]));
     }
 
     #[test]
