@@ -1,12 +1,18 @@
 //! The algorithms to offer: those that ssh_config allows and russh has, cheapest first.
 
+use std::time::Duration;
+
 use russh::keys::Algorithm;
-use russh::{Preferred, kex};
+use russh::{Preferred, compression, kex};
 
 use super::known_hosts::Known;
 use super::settings::Settings;
 
-pub fn preferred(settings: &Settings, known: &Known) -> Preferred {
+/// From this round trip on, compression costs less than TCP's slow start, which begins anew after each pause.
+const FAR: Duration = Duration::from_millis(30);
+
+/// `dialled` is how long the host took to take the connection.
+pub fn preferred(settings: &Settings, known: &Known, dialled: Duration) -> Preferred {
     let mut exchanges: Vec<kex::Name> = supported(settings, "kexalgorithms");
     // Post-quantum exchanges double the cost of a login, and group exchange asks for 8192 bits.
     exchanges.sort_by_key(|name| (!name.as_ref().starts_with("curve25519"), name.as_ref().contains("group-exchange")));
@@ -26,13 +32,16 @@ pub fn preferred(settings: &Settings, known: &Known) -> Preferred {
         certificates.clear();
     }
 
+    let compresses = settings.enabled("compression") || dialled >= FAR;
+    let compression = compresses.then_some(compression::ZLIB_LEGACY).into_iter().chain([compression::NONE]);
+
     Preferred {
+        compression: compression.collect(),
         kex: exchanges.into(),
         key: keys.into(),
         host_key_certificates: certificates.into(),
         cipher: supported(settings, "ciphers").into(),
         mac: supported(settings, "macs").into(),
-        ..Preferred::default()
     }
 }
 
@@ -50,10 +59,24 @@ fn host_key_algorithm(name: &str) -> Option<Algorithm> {
 mod tests {
     use super::*;
 
+    fn offered(option: &str, dialled: Duration) -> Preferred {
+        let settings = Settings::parse(&format!("hostname h\nport 22\nuser u\n{option}"), Duration::ZERO).unwrap();
+        preferred(&settings, &Known::default(), dialled)
+    }
+
     fn exchanges(allowed: &str) -> Vec<String> {
-        let dump = format!("hostname h\nport 22\nuser u\nkexalgorithms {allowed}");
-        let settings = Settings::parse(&dump, std::time::Duration::ZERO).unwrap();
-        preferred(&settings, &Known::default()).kex.iter().map(|name| name.as_ref().to_owned()).collect()
+        offered(&format!("kexalgorithms {allowed}"), Duration::ZERO)
+            .kex
+            .iter()
+            .map(|it| it.as_ref().to_owned())
+            .collect()
+    }
+
+    #[test]
+    fn a_near_host_gets_compression_only_if_that_is_asked_for() {
+        let cases = [("no", Duration::ZERO), ("yes", Duration::ZERO), ("no", FAR)];
+        let first = cases.map(|(asked, dialled)| offered(&format!("compression {asked}"), dialled).compression[0]);
+        assert_eq!(first, [compression::NONE, compression::ZLIB_LEGACY, compression::ZLIB_LEGACY]);
     }
 
     #[test]

@@ -56,9 +56,9 @@ async fn dial(settings: &Settings, via: Option<&Arc<Session>>) -> Result<(Option
 
 /// `via` is the bastion, if there is one.
 pub async fn handshake(settings: &Settings, via: Option<&Arc<Session>>, known: &Known) -> Result<Session, Setback> {
-    let limit = settings.timeout;
+    let (limit, began) = (settings.timeout, std::time::Instant::now());
     let (proxy, stream) = dial(settings, via).await?;
-    let start = Session::start(stream, proxy.clone(), algorithms::preferred(settings, known), limit);
+    let start = Session::start(stream, proxy.clone(), algorithms::preferred(settings, known, began.elapsed()), limit);
     let is_it_sshd = "check that a working sshd listens on that port";
     let (cause, hint, dropped) = match timeout(limit, start).await {
         Ok(Ok(session)) => return Ok(session),

@@ -16,6 +16,7 @@ fn sudo_works_or_is_refused_by_name() {
         on(HOST, &format!("echo {} | chpasswd", quote(&format!("admin:{PASSWORD}"))));
         on(HOST, "sed -i 's/pam_unix.so/& nodelay/' /etc/pam.d/common-auth");
         let connection = connect(target(HOST)).await.unwrap();
+        compression().await;
         sudo_users_and_passwords(&connection).await;
         sudo_refusals(&connection).await;
         assert_shell_works(&connect(Target { local: true, ..target("localhost") }).await.unwrap(), None).await;
@@ -70,6 +71,17 @@ async fn assert_shell_works(connection: &Connection, sudo: Option<&Sudo>) {
     assert!(outputs[0].stdout == bytes && outputs[0].stderr == bytes && outputs[5].stderr.len() == 3_000_000);
     assert_eq!(output(&mut shell, "greet; ! flock -n /etc/passwd true").await.unwrap(), text);
     assert!(output(&mut shell, "echo $# $LC_ALL $PATH").await.unwrap().starts_with("0 C /"));
+}
+
+async fn compression() {
+    let connection = connect(Target { ssh_args: vec!["-C".to_owned()], ..target(HOST) }).await.unwrap();
+    assert_shell_works(&connection, None).await;
+    let received = || on(HOST, "awk '/eth0:/ { print $2 }' /proc/net/dev").trim().parse::<usize>().unwrap();
+    let (before, text) = (received(), "0123456789".repeat(200_000));
+    let script = format!("echo {text}; head -c 3000000 /dev/urandom >&2");
+    let output = connection.shell(None).await.unwrap().run(&[script], None).await.unwrap().remove(0);
+    assert!(output.stdout.trim_ascii() == text.as_bytes() && output.stderr.len() == 3_000_000);
+    assert!(received() - before < text.len() / 4);
 }
 
 async fn sudo_users_and_passwords(connection: &Connection) {
