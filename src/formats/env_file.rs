@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::lines::{self, is_break};
+use super::shell::{ESCAPED_IN_QUOTES, Quoting};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Assignment {
@@ -38,19 +39,12 @@ pub(super) fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-const ESCAPED_IN_QUOTES: &str = "\"\\`$";
-
 /// Quotes so that a shell that sources the file reads the same value, in the old value's style where it can.
 fn quote(value: &str, old_first_byte: Option<u8>) -> String {
-    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c));
     match old_first_byte {
         Some(b'\'') if !value.contains('\'') => format!("'{value}'"),
-        first if is_plain && first != Some(b'"') => value.to_owned(),
-        _ => {
-            let escaped =
-                value.chars().flat_map(|c| ESCAPED_IN_QUOTES.contains(c).then_some('\\').into_iter().chain([c]));
-            format!("\"{}\"", escaped.collect::<String>())
-        }
+        Some(b'"') => format!("\"{}\"", Quoting::Double.spell(value)),
+        _ => Quoting::Bare.spell(value),
     }
 }
 

@@ -1,6 +1,6 @@
 //! This layer's part in `crate::fuzz`.
 
-use super::{env_file, jvm, limits, properties, secrets, shell, sysctl, unit};
+use super::{env_file, ini, jvm, limits, properties, secrets, settings, shell, sysctl, unit};
 
 pub fn samples() -> Vec<Vec<u8>> {
     let samples = [
@@ -23,6 +23,8 @@ pub fn feed(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let files = [("file", input)];
     let _ = (properties::set(input, "a", &text), env_file::set(input, "A", &text), secrets::mask(&text));
+    let _ = (settings::in_diff(&text), settings::in_line(&text), settings::canonical(&text));
+    let _ = (ini::parse(&text, ini::Dialect::default()), secrets::hidden_in(&text, &secrets::mask(&text)));
     let account = limits::Account { name: "kafka", uid: 999, groups: &[("ops".to_owned(), 20)] };
     let _ = (limits::effective(&files, &account, "nofile"), limits::hard_open_files(&files));
     let _ = (limits::set_value(input, 1, 1), sysctl::comment_out(input, 2));

@@ -19,7 +19,7 @@ pub struct Dialect {
 pub fn parse(text: &str, dialect: Dialect) -> Result<Sections, (usize, String)> {
     let (mut sections, mut open_indent) = (Sections::new(), None);
     let mut current = None;
-    for (whole, number) in text.lines().zip(1..) {
+    for (whole, number) in super::text_lines(text).zip(1..) {
         let mut semicolons = whole.match_indices(';').map(|(at, _)| at);
         let comment = semicolons.find(|at| dialect.has_inline_comments && whole[..*at].ends_with(char::is_whitespace));
         let line = whole[..comment.unwrap_or(whole.len())].trim();

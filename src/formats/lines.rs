@@ -43,6 +43,11 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
     })
 }
 
+/// As `lines`, for text that is only read.
+pub fn text_lines(text: &str) -> impl Iterator<Item = &str> {
+    lines(text.as_bytes()).map(|line| &text[line.start..line.end()])
+}
+
 /// Continued lines joined into one, remembering where in the file each byte came from.
 #[derive(Default)]
 pub struct Joined {

@@ -15,6 +15,8 @@ pub mod sysctl;
 pub mod unit;
 pub mod vaulted;
 
+pub use lines::text_lines;
+
 /// Settings that make a property test try the same cases on every run.
 #[cfg(test)]
 pub(crate) fn seeded() -> proptest::test_runner::Config {

@@ -1,15 +1,9 @@
 //! The settings that a diff's lines name, whichever of the usual syntaxes they are in. For showing, never for editing.
 
-use std::sync::LazyLock;
-
 use indexmap::IndexMap;
-use regex::Regex;
 
-use super::secrets::{CHANGED, MASK, regex};
+use super::secrets::{CHANGED, MASK};
 use super::{jvm, sysctl};
-
-static LIMIT: LazyLock<Regex> = LazyLock::new(|| regex(r"^(\S+)\s+(soft|hard|-)\s+([a-z]+)\s+(\S+)$"));
-static PAIR: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:export\s+)?-?(\w[\w./-]*)\s*(?:=|:\s)\s*(.*)$"));
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -23,17 +17,31 @@ pub type Values = [Option<String>; 2];
 
 pub fn in_line(line: &str) -> Vec<(Key, String)> {
     let line = line.trim_start_matches('\u{feff}').trim();
-    if let Some(limit) = LIMIT.captures(line).filter(|_| !line.starts_with('#')) {
-        return assigned(&format!("{} {} {}", &limit[1], &limit[2], &limit[3]), &limit[4]);
+    if let [domain, kind @ ("soft" | "hard" | "-"), item, value] =
+        line.split_whitespace().take(5).collect::<Vec<_>>()[..]
+        && !line.starts_with('#')
+        && item.bytes().all(|byte| byte.is_ascii_lowercase())
+    {
+        return assigned(&format!("{domain} {kind} {item}"), value);
     }
-    match PAIR.captures(line) {
-        Some(pair) if &pair[1] == "Environment" => {
-            let words = shlex::split(pair[2].trim_end_matches('\\')).unwrap_or_else(|| vec![pair[2].replace('"', "")]);
+    let exported = line.strip_prefix("export").filter(|rest| rest.starts_with(char::is_whitespace));
+    match exported.and_then(|rest| pair(rest.trim_start())).or_else(|| pair(line)) {
+        Some(("Environment", value)) => {
+            let words = shlex::split(value.trim_end_matches('\\')).unwrap_or_else(|| vec![value.replace('"', "")]);
             words.iter().filter_map(|word| word.split_once('=')).flat_map(|(name, it)| assigned(name, it)).collect()
         }
-        Some(pair) => assigned(&pair[1], &pair[2]),
+        Some((name, value)) => assigned(name, value),
         None => Vec::new(),
     }
+}
+
+/// `name = value` or `name: value`, after any `-` of sysctl's.
+fn pair(line: &str) -> Option<(&str, &str)> {
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let line = Some(line.strip_prefix('-').unwrap_or(line)).filter(|line| line.starts_with(is_in_word))?;
+    let (name, rest) = line.split_at(line.find(|c| !is_in_word(c) && !matches!(c, '.' | '/' | '-'))?);
+    let after_colon = rest.trim_start().strip_prefix(':').filter(|value| value.starts_with(char::is_whitespace));
+    Some((name, rest.trim_start().strip_prefix('=').or(after_colon)?.trim_start()))
 }
 
 fn assigned(name: &str, value: &str) -> Vec<(Key, String)> {
@@ -96,6 +104,7 @@ mod tests {
     #[test]
     fn each_syntax_gives_its_settings() {
         assert_eq!(changes("@@ -1 +1 @@\n x=1\n-a.b = 1\r\n+a.b=2\r\n+#c=3\n+[Service]\n"), ["a.b/a.b:1>2"]);
+        assert_eq!(changes("+-a/b: 1\n+c:2\n+d e=3\n+export =4\n"), ["a/b/a/b:>1", "export/export:>4"]);
         assert_eq!(changes("+kafka\tsoft nofile 9\n+# soft nofile 1\n"), ["kafka soft nofile/kafka soft nofile:>9"]);
         assert_eq!(
             changes("-export H=\"-Xmx1g -Xms1g -XX:-A\"\n+export H=\"-Xmx6g -Xms1g -XX:+A\"\n"),

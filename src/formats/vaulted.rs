@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 use similar::{DiffOp, DiffTag};
 
@@ -17,10 +18,22 @@ const SHORTEST_SKELETON: usize = 6;
 
 #[derive(Default)]
 struct Known {
-    lines: HashSet<String>,
+    lines: IndexSet<String>,
     files: HashSet<[u8; 32]>,
-    /// Built at the first search after `lines` has grown.
-    finder: Option<Arc<Finder>>,
+    /// Each for a run of `lines`, and over twice the size of the next. A template may make a secret between any two
+    /// searches, and one finder for them all would be built anew each time.
+    finders: Vec<Arc<Finder>>,
+}
+
+impl Known {
+    fn finders(&mut self) -> Vec<Arc<Finder>> {
+        let mut new = self.finders.last().map_or(0, |last| last.lines.end)..self.lines.len();
+        while let Some(last) = self.finders.pop_if(|last| last.lines.len() <= 2 * new.len()) {
+            new.start = last.lines.start;
+        }
+        self.finders.extend((!new.is_empty()).then(|| Arc::new(Finder::new(&self.lines, new))));
+        self.finders.clone()
+    }
 }
 
 fn known() -> MutexGuard<'static, Known> {
@@ -32,11 +45,8 @@ fn known() -> MutexGuard<'static, Known> {
 pub fn remember(value: &str) {
     let (mut known, value) = (known(), value.trim());
     let lines = value.split(['\n', '\r']).map(str::trim);
-    for line in lines.filter(|line| line.contains(char::is_alphanumeric) || (*line == value && !line.is_empty())) {
-        if known.lines.insert(line.to_owned()) {
-            known.finder = None;
-        }
-    }
+    let lines = lines.filter(|line| line.contains(char::is_alphanumeric) || (*line == value && !line.is_empty()));
+    known.lines.extend(lines.map(String::from));
 }
 
 pub fn remember_file(content: &[u8]) {
@@ -68,17 +78,16 @@ pub fn mask(text: &str) -> String {
 }
 
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
-    let mut known = known();
-    if known.lines.is_empty() {
+    let finders = known().finders();
+    if finders.is_empty() {
         return Vec::new();
     }
-    let Known { lines, finder, .. } = &mut *known;
-    let finder = finder.get_or_insert_with(|| Arc::new(Finder::new(lines))).clone();
-    drop(known);
-    finder.find(text)
+    let (places, bytes): (Vec<usize>, Vec<u8>) = skeleton(text).unzip();
+    finders.iter().flat_map(|finder| finder.find(text, &places, &bytes)).collect()
 }
 
 struct Finder {
+    lines: Range<usize>,
     exact: Option<AhoCorasick>,
     /// Shells, JSON, YAML, systemd and Java each escape in their own way, but all by adding punctuation.
     skeletons: Option<AhoCorasick>,
@@ -100,18 +109,24 @@ fn escaped(line: &str) -> String {
 }
 
 impl Finder {
-    fn new(lines: &HashSet<String>) -> Self {
-        let spellings = lines.iter().flat_map(|line| [line.clone(), escaped(line), line.replace('\t', "\\t")]);
+    fn new(all: &IndexSet<String>, lines: Range<usize>) -> Self {
+        let spellings =
+            all[lines.clone()].iter().flat_map(|line| [line.clone(), escaped(line), line.replace('\t', "\\t")]);
         let spellings: HashSet<String> = spellings.collect();
         let skeletons = spellings.iter().map(|line| skeleton(line).map(|(_, byte)| byte).collect::<Vec<u8>>());
         let skeletons = skeletons.filter(|skeleton| skeleton.len() >= SHORTEST_SKELETON);
+        // Left to itself, it would build a DFA for a few lines, which takes far longer than the searches.
+        let mut builder = AhoCorasick::builder();
+        builder.kind(Some(AhoCorasickKind::ContiguousNFA));
         Self {
-            exact: AhoCorasick::new(&spellings).ok(),
-            skeletons: AhoCorasick::builder().ascii_case_insensitive(true).build(skeletons).ok(),
+            lines,
+            exact: builder.build(&spellings).ok(),
+            skeletons: builder.ascii_case_insensitive(true).build(skeletons).ok(),
         }
     }
 
-    fn find(&self, text: &str) -> Vec<Range<usize>> {
+    /// `places` and `bytes` are the text's skeleton.
+    fn find(&self, text: &str, places: &[usize], bytes: &[u8]) -> Vec<Range<usize>> {
         // With more secrets than can be searched for, everything is one.
         let (Some(exact), Some(skeletons)) = (&self.exact, &self.skeletons) else {
             return std::iter::once(0..text.len()).collect();
@@ -122,9 +137,8 @@ impl Finder {
             found.len() >= SHORTEST_INSIDE_A_WORD
                 || !(is_in_word(found.start.checked_sub(1)) || is_in_word(Some(found.end)))
         });
-        let (places, bytes): (Vec<usize>, Vec<u8>) = skeleton(text).unzip();
         let escaped =
-            skeletons.find_overlapping_iter(&bytes).map(|found| places[found.start()]..places[found.end() - 1] + 1);
+            skeletons.find_overlapping_iter(bytes).map(|found| places[found.start()]..places[found.end() - 1] + 1);
         exact.chain(escaped).collect()
     }
 }
@@ -178,6 +192,17 @@ mod tests {
             ("q7z aq7z", "* aq7z"),
         ] {
             assert_eq!(mask(text), masked.replace('*', MASK));
+        }
+    }
+
+    #[test]
+    fn secrets_that_come_one_by_one_are_all_found_by_a_few_finders() {
+        let mut known = Known::default();
+        for count in 1..=300 {
+            known.lines.insert(format!("<secret {count}>"));
+            let (text, finders) = (String::from_iter(known.lines.clone()), known.finders());
+            assert_eq!(finders.iter().flat_map(|finder| finder.find(&text, &[], &[])).count(), count);
+            assert!(finders.len() <= 1 + count.ilog2() as usize);
         }
     }
 

@@ -1,5 +1,6 @@
 //! The user's files on disk, and the ones built into the binary.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -43,6 +44,11 @@ impl SourceFile {
 
     pub(super) fn yaml(&self) -> Result<Template> {
         let document = yaml::parse(&self.name, self.text_without_bom()?)?;
+        if document.as_written().is_some_and(|text| vault::is_vault(text.as_bytes())) {
+            return Err(document
+                .error("a vaulted file must start with its `$ANSIBLE_VAULT` line")
+                .hint("remove what is above it"));
+        }
         if self.is_vaulted {
             document.keep_secret();
         }
@@ -133,6 +139,14 @@ impl Place {
         Ok(names)
     }
 
+    /// As `list`, for a walk that has come `depth` folders down.
+    pub fn list_at(&self, depth: usize) -> Result<Vec<String>> {
+        match depth > MAX_NESTING {
+            true => Err(Error::input(format!("folders nest more than {MAX_NESTING} deep")).at(&self.location())),
+            false => self.list(),
+        }
+    }
+
     pub fn read(&self, limit: usize) -> Result<SourceFile> {
         let mut bytes = Vec::new();
         match self {
@@ -163,20 +177,15 @@ impl Place {
 
     /// The variables of the folder or else the YAML file called `stem` in this folder; none if there is neither.
     pub fn read_vars(&self, stem: &str) -> Result<Vars> {
-        let folder = self.join(stem);
-        match self.find_yaml(stem) {
-            _ if folder.is_folder() => folder.read_folder_of_vars(0),
-            Some(file) => file.read_yaml()?.to_vars(),
-            None => Ok(Vars::new()),
+        match self.join(stem) {
+            folder if folder.is_folder() => folder.read_folder_of_vars(0),
+            _ => self.find_yaml(stem).map_or(Ok(Vars::new()), |file| file.read_yaml()?.to_vars()),
         }
     }
 
     fn read_folder_of_vars(&self, depth: usize) -> Result<Vars> {
-        if depth > MAX_NESTING {
-            return Err(Error::input(format!("folders nest more than {MAX_NESTING} deep")).at(&self.location()));
-        }
         let mut vars = Vars::new();
-        for name in self.list()? {
+        for name in self.list_at(depth)? {
             let entry = self.join(&name);
             let ending = name.rfind('.').and_then(|dot| name.get(dot..)).unwrap_or_default();
             if ending.is_empty() && entry.is_folder() {
@@ -186,6 +195,27 @@ impl Place {
             }
         }
         Ok(vars)
+    }
+}
+
+/// A `group_vars` or `host_vars` folder. It is listed once, since most of a large inventory has no file in it.
+#[derive(Debug)]
+pub struct VarsByName {
+    folder: Place,
+    /// Each entry, with and without its ending. In lower case, which is all one to some file systems.
+    names: HashSet<String>,
+}
+
+impl VarsByName {
+    pub fn open(folder: Place) -> Result<Self> {
+        let entries = folder.list()?;
+        let stems = entries.iter().filter_map(|entry| Some(entry.rsplit_once('.')?.0));
+        Ok(Self { folder, names: stems.chain(entries.iter().map(String::as_str)).map(str::to_lowercase).collect() })
+    }
+
+    pub fn read(&self, name: &str) -> Result<Vars> {
+        let first_step = name.split('/').next().unwrap_or(name);
+        if self.names.contains(&first_step.to_lowercase()) { self.folder.read_vars(name) } else { Ok(Vars::new()) }
     }
 }
 

@@ -16,6 +16,11 @@ pub fn samples() -> Vec<Vec<u8>> {
         r#"{"a": {"hosts": ["h"], "children": ["b"], "vars": {"v": {"__ansible_unsafe": "x"}}}, "b": ["i"], "_meta": {"hostvars": {"h": {}}}}"#,
         include_str!("tests/vault.txt"),
         "{{ q('sequence', 'start=1 count=3 format=%02d', '1-9/2:a%d') | shuffle(seed='a') | to_yaml | from_yaml }}",
+        "{{ 'a-b c' | wordwrap(2) | indent(1) | comment | truncate(9) | urlize | regex_replace('(a)$', '\\1') | b64encode }}",
+        "{{ ['1.2a3' is version('1.2', '>', strict=true), '6 GB' | human_to_bytes, '::1/64' | ipaddr('int'), '%5.1f' % 2] }}",
+        "{{ ['http://a:b@[::1]:9/c?d' | urlsplit, '2020-01-02 03:04:05' | to_datetime, '../a.b' | relpath('/c') | splitext] }}",
+        "{% set a = {'b': [1]} %}{% for c in 'd e'.rsplit(none, 1) %}{{ a.b.insert(-1, c.zfill(3)[::-1]) }}{% endfor %}{{ a | to_json }}",
+        "#jinja2: variable_start_string: '[%', trim_blocks: False\n[% 1 }}",
         "{% block a %}{% include ['x'] ignore missing %}{% endblock %}",
         "kafka:&b:!k2,~k\\d+,all[0:1],k*",
         "a=\"b \\n c\" d={{ e | f('g h') }} free",
@@ -44,5 +49,6 @@ pub fn feed(input: &[u8]) {
     let _ = inventory::dynamic::read_answers(&mut Inventory::load(&[]).unwrap(), &at, |_| Ok(input.to_vec()));
     let _ = vault::decrypt(input);
     let scope = Variables::new(KNOWN.clone(), None, Vars::new()).unwrap().scope(ScopeRequest::default());
+    let _ = Template::text(&text, &at).as_conditions().map(|conditions| scope.test(&conditions));
     let _ = scope.render(&Template::text(&text, &at));
 }

@@ -27,10 +27,6 @@ impl Handler {
         let variant = title.as_ref().map(|(_, params)| format!("{params} {:?}", self.bound));
         format!("{location} {name} {}", variant.unwrap_or_default())
     }
-
-    fn is_called(&self, notified: &str, name: &str) -> bool {
-        name == notified || self.task.role_name().is_some_and(|role| notified.split_once(" : ") == Some((role, name)))
-    }
 }
 
 impl Handlers {
@@ -54,13 +50,16 @@ impl Handlers {
 
     /// The keys of one handler of that name, and of all that listen to it. `scope` is for names that are templates.
     pub fn answering(&self, notified: &str, scope: impl Fn(&Task) -> Option<Scope>) -> Result<Vec<String>, Error> {
+        let with_role = notified.split_once(" : ");
         let is_named = |(_, handler): &(_, &Handler)| {
+            let is_it = |name: &str| {
+                name == notified || with_role.is_some_and(|it| Some(it) == handler.task.role_name().zip(Some(name)))
+            };
             let render = |(title, _): &(Template, _)| {
                 scope(&handler.task)?.with_all(handler.bound.clone()).render(title).ok()?
             };
             let rendered = || handler.task.title.as_ref().and_then(render);
-            handler.is_called(notified, &handler.task.name)
-                || rendered().is_some_and(|name| handler.is_called(notified, &to_text(&name)))
+            is_it(&handler.task.name) || rendered().is_some_and(|name| is_it(&to_text(&name)))
         };
         // The file loaded last wins, and within it the first of that name.
         let named = self.iter().rev().filter(is_named).reduce(|best, earlier| {

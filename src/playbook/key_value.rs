@@ -72,19 +72,16 @@ pub fn unescape(text: &str) -> String {
             Some('v') => out.push('\x0b'),
             Some('f') => out.push('\x0c'),
             Some(kind @ ('x' | 'u' | 'U')) => {
-                let digits = characters.as_str().get(
-                    ..if kind == 'x' {
-                        2
-                    } else if kind == 'u' {
-                        4
-                    } else {
-                        8
-                    },
-                );
-                match digits.and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?)) {
+                let length = match kind {
+                    'x' => 2,
+                    'u' => 4,
+                    _ => 8,
+                };
+                let (digits, rest) = characters.as_str().split_at_checked(length).unwrap_or_default();
+                match u32::from_str_radix(digits, 16).ok().and_then(char::from_u32) {
                     Some(coded) => {
                         out.push(coded);
-                        characters.nth(digits.map_or(0, str::len) - 1);
+                        characters = rest.chars();
                     }
                     None => out.extend(['\\', kind]),
                 }

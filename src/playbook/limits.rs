@@ -18,6 +18,14 @@ pub const MAX_TEMPLATE_NESTING: usize = 32;
 pub const MAX_BRANCHES: usize = 100;
 /// Variables defined by other variables.
 pub const MAX_VARIABLE_DEPTH: usize = 32;
+/// The rounds of all the loops in one template.
+pub const MAX_ROUNDS: usize = 10_000_000;
+/// The numbers of one `range`. minijinja sets this one.
+pub const MAX_RANGE: usize = 100_000;
+/// The values in a list or a map that a template gives, at any depth.
+pub const MAX_VALUES: usize = 10_000_000;
+/// The steps back of one search by a regular expression. A search that finds nothing may take one for each byte.
+pub const MAX_BACKTRACKS: usize = 20_000_000;
 /// The templates evaluated, or the list items generated, for one value.
 pub const MAX_EVALUATIONS: usize = 1_000_000;
 /// Blocks, imports and roles within each other.

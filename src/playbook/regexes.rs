@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use fancy_regex::Regex;
+use fancy_regex::{Regex, RegexBuilder};
 
 use super::key_value::unescape;
+use super::limits::MAX_BACKTRACKS;
 use crate::model::{Error, Result};
 
 /// Patterns may be built from host data, so the cache starts afresh at this size.
@@ -24,7 +25,9 @@ pub fn python_regex(pattern: &str) -> Result<Arc<Regex>> {
     if HUGE_GROUP.is_match(&pattern.replace(r"\\", "_")) {
         return Err(Error::input("invalid regular expression: it refers to a group that it does not have"));
     }
-    let regex = Regex::new(&translate(pattern))
+    let regex = RegexBuilder::new(&translate(pattern))
+        .backtrack_limit(MAX_BACKTRACKS)
+        .build()
         .map(Arc::new)
         .map_err(|error| Error::input(format!("invalid regular expression: {error}")))?;
     if cache.len() >= MAX_CACHED {
@@ -32,6 +35,11 @@ pub fn python_regex(pattern: &str) -> Result<Arc<Regex>> {
     }
     cache.insert(pattern.to_owned(), regex.clone());
     Ok(regex)
+}
+
+/// The only way for a search to fail.
+pub fn too_slow(_: fancy_regex::Error) -> Error {
+    Error::input(format!("the regular expression backtracks too far, or more than {MAX_BACKTRACKS} times; simplify it"))
 }
 
 fn translate(pattern: &str) -> String {

@@ -162,6 +162,11 @@ impl Template {
         self.one_or_many().iter().map(Condition::new).collect()
     }
 
+    /// Tells it from every other template that exists at the same time.
+    pub(super) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub(super) fn shape(&self) -> &Shape {
         &self.0.shape
     }

@@ -7,7 +7,7 @@ use minijinja::{Value, context};
 
 use super::config::Config;
 use super::facts::Facts;
-use super::files::{Place, SourceFile};
+use super::files::{Place, SourceFile, VarsByName};
 use super::inventory::Inventory;
 use super::merge::{Overlay, strongest};
 use super::play::{Play, PlayContext, Playbook, Task, TaskContext};
@@ -22,8 +22,8 @@ const HOST_MAGIC: [&str; 4] = ["inventory_hostname", "inventory_hostname_short",
 #[derive(Debug)]
 pub struct Variables {
     inventory: Arc<Inventory>,
-    /// Those that may hold `group_vars` and `host_vars`, weakest first.
-    folders: Vec<Place>,
+    /// Weakest first.
+    host_vars: Vec<VarsByName>,
     playbook_folder: Option<Place>,
     /// From `group_vars`: by folder, then by group.
     group_files: Vec<Vec<Vars>>,
@@ -46,6 +46,8 @@ struct HostLayers {
 pub struct Learned {
     facts: Facts,
     vars: Arc<Vars>,
+    /// The newest of them, and none that `vars` has. A scope shares both, so a new name copies only these few.
+    recent: Arc<Vars>,
     /// From `include_vars`.
     included: Arc<Vars>,
     /// For the rest of the play: from `vars_files` with templated names, and from public `include_role`.
@@ -64,7 +66,11 @@ impl Learned {
         match (name.strip_prefix("ansible_facts."), &value) {
             (Some(fact), _) => self.facts.set(fact, value),
             (_, Var::Lazy(_)) => Arc::make_mut(&mut self.included).overlay([(name.to_owned(), value)]),
-            _ => drop(Arc::make_mut(&mut self.vars).insert(name.to_owned(), value)),
+            _ if self.vars.contains_key(name) => drop(Arc::make_mut(&mut self.vars).insert(name.to_owned(), value)),
+            _ => drop(Arc::make_mut(&mut self.recent).insert(name.to_owned(), value)),
+        }
+        if self.recent.len() > self.vars.len().isqrt() {
+            Arc::make_mut(&mut self.vars).extend(Arc::unwrap_or_clone(std::mem::take(&mut self.recent)));
         }
     }
 
@@ -102,11 +108,14 @@ pub struct ScopeRequest<'a> {
 impl Variables {
     pub fn new(inventory: Arc<Inventory>, playbook: Option<&Playbook>, extra: Vars) -> Result<Arc<Self>> {
         let playbook_folder = playbook.map(|playbook| playbook.folder.clone());
-        let folders: Vec<Place> = inventory.folders.iter().chain(&playbook_folder).cloned().collect();
-        let by_group = |folder| inventory.groups.keys().map(|name| read_vars(folder, "group_vars", name)).collect();
-        let group_files = folders.chunks(1).map(by_group).collect::<Result<_>>()?;
+        let mut folders: Vec<&Place> = inventory.folders.iter().chain(&playbook_folder).collect();
+        folders.dedup_by_key(|folder| folder.absolute_name());
+        let open = |kind| folders.iter().map(|it| VarsByName::open(it.join(kind))).collect::<Result<Vec<_>>>();
+        let by_group = |folder: &VarsByName| inventory.groups.keys().map(|name| folder.read(name)).collect();
+        let group_files = open("group_vars")?.iter().map(by_group).collect::<Result<_>>()?;
+        let host_vars = open("host_vars")?;
         let hosts = inventory.hosts.keys().map(|_| OnceLock::new()).collect();
-        Ok(Arc::new(Self { inventory, folders, playbook_folder, group_files, hosts, groups: OnceLock::new(), extra }))
+        Ok(Arc::new(Self { inventory, host_vars, playbook_folder, group_files, hosts, groups: OnceLock::new(), extra }))
     }
 
     pub fn has_host(&self, name: &str) -> bool {
@@ -128,7 +137,10 @@ impl Variables {
 
     fn host_layers(&self, host: usize) -> Result<&HostLayers> {
         let layers = self.hosts[host].get_or_init(|| {
-            let files = read_vars(&self.folders, "host_vars", self.inventory.host_name(host))?;
+            let mut files = Vars::new();
+            for folder in &self.host_vars {
+                files.overlay(folder.read(self.inventory.host_name(host))?);
+            }
             Ok(HostLayers { groups: self.inventory.groups_of(host), files })
         });
         layers.as_ref().map_err(Clone::clone)
@@ -150,14 +162,6 @@ fn ansible_managed() -> Result<&'static str> {
         }
         text => Ok(text.unwrap_or("Ansible managed")),
     }
-}
-
-fn read_vars(folders: &[Place], kind: &str, name: &str) -> Result<Vars> {
-    let mut vars = Vars::new();
-    for folder in folders.iter().map(|folder| folder.join(kind)).filter(Place::is_folder) {
-        vars.overlay(folder.read_vars(name)?);
-    }
-    Ok(vars)
 }
 
 /// The variables that one task sees on one host.
@@ -212,7 +216,7 @@ impl Layers {
         [&self.variables.extra]
             .into_iter()
             .chain(self.of_task(|task| &task.params))
-            .chain([&*self.learned.vars, &*self.learned.included])
+            .chain([&*self.learned.recent, &*self.learned.vars, &*self.learned.included])
             .chain(self.of_task(|task| &task.vars))
             .chain(self.of_task(|task| &task.role_vars))
             .chain(self.play.iter().flat_map(|play| [&*self.learned.play_vars, &play.vars]))

@@ -3,7 +3,6 @@
 use minijinja::Value;
 
 use super::files::{Place, first_file};
-use super::limits::MAX_NESTING;
 use super::merge::Overlay;
 use super::play::{Play, Task};
 use super::python::spread;
@@ -43,11 +42,8 @@ impl Task {
         let mut folders = vec![(found.ok_or_else(|| Error::input(format!("there is no folder `{name}`")))?, 1)];
         let mut files = Vec::new();
         while let Some((folder, depth)) = folders.pop() {
-            if depth > MAX_NESTING {
-                return Err(Error::input(format!("folders nest more than {MAX_NESTING} deep")).at(&folder.location()));
-            }
             let (below, here): (Vec<_>, Vec<_>) =
-                folder.list()?.into_iter().partition(|it| folder.join(it).is_folder());
+                folder.list_at(depth)?.into_iter().partition(|it| folder.join(it).is_folder());
             files.extend(here.into_iter().map(|name| (name.clone(), depth, folder.join(&name).absolute_name())));
             folders.extend(below.iter().rev().map(|name| (folder.join(name), depth + 1)));
         }

@@ -1,8 +1,9 @@
 //! Ansible Vault's formats 1.1 and 1.2, and the passwords that this run was given.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::Path;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use ctr::cipher::{KeyIvInit, StreamCipher};
 use ring::{hmac, pbkdf2};
@@ -27,16 +28,22 @@ pub fn add_password(password: &[u8]) -> Result<()> {
 
 /// An executable file is run, and prints the password. One named `*-client` is told the vault's `label`.
 pub fn add_password_file(path: &Path, label: &str) -> Result<()> {
-    let place = Place::Disk(path.into());
-    let added = if script::is_executable(path) {
+    // Were the path to come first, as in `.vault_pass: cannot read the file`, the cause would be masked as a secret.
+    let naming_it =
+        |error: Error| Error { cause: format!("{}, at {}", error.cause, path.display()), location: None, ..error };
+    passwords_in(path, label).and_then(|all| all.iter().try_for_each(|it| add_password(it))).map_err(naming_it)
+}
+
+fn passwords_in(path: &Path, label: &str) -> Result<Vec<Vec<u8>>> {
+    if script::is_executable(path) {
         let is_client = path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("-client"));
         let request = ["--vault-id", label];
         let printed = script::output(path, if is_client { &request } else { &[] })?;
-        add_password(String::from_utf8_lossy(&printed).trim_matches(['\r', '\n']).as_bytes())
-    } else {
-        add_password(place.read(MAX_TEXT_BYTES)?.bytes.trim_ascii())
-    };
-    added.map_err(|error| error.at(&place.location()))
+        return Ok(vec![String::from_utf8_lossy(&printed).trim_matches(['\r', '\n']).into()]);
+    }
+    // To Ansible a byte order mark is part of the password, so a vault may have been made with it or without.
+    let bytes = Place::Disk(path.into()).read(MAX_TEXT_BYTES)?.bytes;
+    Ok(vec![without_lead(&bytes).trim_ascii_end().into(), bytes.trim_ascii().into()])
 }
 
 fn without_lead(text: &[u8]) -> &[u8] {
@@ -49,9 +56,13 @@ pub(super) fn is_vault(text: &[u8]) -> bool {
 
 /// For AES, then for the signature, then the counter's start.
 fn keys(password: &[u8], salt: &[u8]) -> [u8; 80] {
-    let mut keys = [0; 80];
-    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ROUNDS, salt, password, &mut keys);
-    keys
+    // It is slow on purpose, and each host opens the files that it includes.
+    static MADE: Mutex<BTreeMap<[Vec<u8>; 2], [u8; 80]>> = Mutex::new(BTreeMap::new());
+    *MADE.lock().unwrap_or_else(PoisonError::into_inner).entry([password, salt].map(Vec::from)).or_insert_with(|| {
+        let mut keys = [0; 80];
+        pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ROUNDS, salt, password, &mut keys);
+        keys
+    })
 }
 
 fn signer(keys: &[u8; 80]) -> hmac::Key {
@@ -81,7 +92,7 @@ pub(super) fn decrypt(text: &[u8]) -> Result<Vec<u8>> {
 
 pub(super) fn decrypt_with(text: &[u8], passwords: &[Vec<u8>]) -> Result<Vec<u8>> {
     let damaged = || Error::input("the vault is damaged").hint("check it with `ansible-vault view`");
-    let mut words = without_lead(text).splitn(2, |byte| *byte == b'\n');
+    let mut words = without_lead(text).splitn(2, |byte| b"\r\n".contains(byte));
     let header: Vec<&[u8]> =
         words.next().unwrap_or_default().split(|byte| *byte == b';').map(<[u8]>::trim_ascii).collect();
     if !matches!(header[..], [b"$ANSIBLE_VAULT", b"1.1" | b"1.2", b"AES256", ..]) {

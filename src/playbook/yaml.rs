@@ -88,6 +88,10 @@ impl<'a> Reader<'a> {
             }
             Some(Err(error)) => {
                 self.at.line = error.marker().line();
+                // The parser looks ahead through brackets, and so meets its own, higher limit first.
+                if error.info() == "recursion limit exceeded" {
+                    self.check_depth(usize::MAX)?;
+                }
                 Err(self
                     .error(format!("invalid YAML: {}", error.info()))
                     .hint("indent with spaces, and quote a value that starts with `{{` or contains `: `"))

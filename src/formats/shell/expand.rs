@@ -7,7 +7,7 @@ use crate::model::Location;
 
 const MOST_FIELDS: usize = 512;
 
-pub(super) fn folder_of(path: &str) -> &str {
+fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or(".", |(folder, _)| if folder.is_empty() { "/" } else { folder })
 }
 

@@ -12,6 +12,7 @@ mod value;
 mod word;
 
 pub use follow::{Disk, Handover, Reading, follow};
+pub(super) use syntax::ESCAPED_IN_QUOTES;
 pub use syntax::Quoting;
 pub use value::{Origin, Piece, UNKNOWN, Value};
 
@@ -19,13 +20,5 @@ use std::ops::Range;
 
 /// Puts `text` in the place of literal text, so that the shell takes it as it is.
 pub fn replace(bytes: &[u8], place: Range<usize>, quoting: Quoting, text: &str) -> Vec<u8> {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c));
-    let escaped = || text.chars().flat_map(|c| "\"\\`$".contains(c).then_some('\\').into_iter().chain([c]));
-    let written = match quoting {
-        Quoting::Bare if is_plain => text.to_owned(),
-        Quoting::Bare => format!("\"{}\"", escaped().collect::<String>()),
-        Quoting::Double => escaped().collect(),
-        Quoting::Single => text.replace('\'', r"'\''"),
-    };
-    super::lines::replace(bytes, place, written.as_bytes())
+    super::lines::replace(bytes, place, quoting.spell(text).as_bytes())
 }

@@ -11,6 +11,24 @@ pub enum Quoting {
     Double,
 }
 
+/// What a backslash escapes between double quotes.
+pub const ESCAPED_IN_QUOTES: &str = "\"\\`$";
+
+impl Quoting {
+    /// Spells `text` so that the shell takes it as it is, in a place with these quotes around it.
+    pub fn spell(self, text: &str) -> String {
+        let escaped = |c| ESCAPED_IN_QUOTES.contains(c).then_some('\\').into_iter().chain([c]);
+        match self {
+            Self::Bare if text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c)) => {
+                text.to_owned()
+            }
+            Self::Bare => format!("\"{}\"", Self::Double.spell(text)),
+            Self::Double => text.chars().flat_map(escaped).collect(),
+            Self::Single => text.replace('\'', r"'\''"),
+        }
+    }
+}
+
 /// Text within one line and one pair of quotes.
 #[derive(Clone, Debug)]
 pub struct Literal {

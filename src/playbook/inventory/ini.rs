@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Inventory, UNGROUPED, literal};
+use crate::formats::text_lines;
 use crate::model::{Error, Location, Result};
 use crate::playbook::template::{Var, Vars};
 use crate::playbook::unknown;
@@ -20,7 +21,7 @@ pub fn read(inventory: &mut Inventory, file: &Arc<str>, text: &str) -> Result<()
     // A group that is only given variables, or only named as a child, is most likely a misspelling.
     let mut declared: HashSet<usize> = (0..inventory.groups.len()).collect();
     let mut mentioned = Vec::new();
-    for (line, number) in text.lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1..) {
+    for (line, number) in text_lines(text).map(str::trim).zip(1..) {
         let location = Location { file: file.clone(), line: number };
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;

@@ -19,6 +19,7 @@ use super::merge::Overlay;
 use super::python::to_text;
 use super::script;
 use super::template::{Var, Vars};
+use crate::formats::text_lines;
 use crate::model::{Error, Location, Result};
 
 /// The laptop, unless the inventory has a host of this name.
@@ -101,12 +102,12 @@ impl Inventory {
     }
 
     fn read(&mut self, place: &Place, depth: usize) -> Result<()> {
-        if place.is_folder() && depth < MAX_NESTING {
+        if place.is_folder() {
             let is_skipped = |name: &str| {
                 SKIPPED_NAMES.contains(&name)
                     || name.rsplit_once('.').is_some_and(|(_, end)| end == "cfg" || SKIPPED_ENDINGS.contains(&end))
             };
-            let names = place.list()?;
+            let names = place.list_at(depth)?;
             return (names.iter().filter(|name| !is_skipped(name)))
                 .try_for_each(|name| self.read(&place.join(name), depth + 1));
         }
@@ -136,8 +137,11 @@ impl Inventory {
             return tree::read(self, &file.yaml()?);
         }
         ini::read(self, &file.name, text)?;
+        if !file.is_vaulted {
+            return Ok(());
+        }
         let all = self.hosts.values().map(|host| &host.vars).chain(self.groups.values().map(|group| &group.vars));
-        for var in all.filter(|_| file.is_vaulted).flat_map(Vars::values) {
+        for var in all.flat_map(Vars::values) {
             match var {
                 Var::Lazy(value) if value.location().file == file.name => value.keep_secret(),
                 _ => {}
@@ -259,7 +263,7 @@ impl Group {
 
 /// By the name or else the first line: no INI line ends with a colon.
 fn is_yaml(name: &str, text: &str) -> bool {
-    let mut lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+    let mut lines = text_lines(text).map(|line| line.split('#').next().unwrap_or_default().trim());
     let first = lines.find(|line| !line.is_empty()).unwrap_or_default();
     [".yml", ".yaml", ".json"].iter().any(|ending| name.ends_with(ending))
         || ["---", "{"].iter().any(|start| first.starts_with(start))

@@ -6,9 +6,11 @@ use indexmap::IndexSet;
 use wildmatch::WildMatch;
 
 use super::{ALL, Inventory};
+use crate::formats::text_lines;
 use crate::model::{Error, Result};
 use crate::playbook::files::Place;
 use crate::playbook::limits::MAX_TEXT_BYTES;
+use crate::playbook::regexes::too_slow;
 use crate::playbook::{python_regex, unknown};
 
 impl Inventory {
@@ -57,19 +59,25 @@ impl Inventory {
             None if name.contains('[') => {
                 name.replace('.', r"\.").replace('*', ".*").replace('?', ".").replace("[!", "[^") + r"\Z"
             }
-            None => {
+            None if name.contains(['*', '?']) => {
                 let glob = WildMatch::new(name);
-                return Ok(self.all_that(|candidate| glob.matches(candidate)));
+                return self.all_that(|candidate| Ok(glob.matches(candidate)));
             }
+            None => return Ok(self.groups.get_index_of(name).map(|group| self.members(group)).unwrap_or_default()),
         };
         let regex = python_regex(&expression)?;
-        Ok(self.all_that(|candidate| matches!(regex.find(candidate), Ok(Some(found)) if found.start() == 0)))
+        self.all_that(|candidate| Ok(regex.find(candidate).map_err(too_slow)?.is_some_and(|found| found.start() == 0)))
     }
 
-    fn all_that(&self, matches: impl Fn(&str) -> bool) -> IndexSet<usize> {
-        let groups = (0..self.groups.len()).filter(|group| matches(self.group_name(*group)));
-        let hosts = (0..self.listed).filter(|host| matches(self.host_name(*host)));
-        groups.flat_map(|group| self.members(group)).chain(hosts).collect()
+    fn all_that(&self, matches: impl Fn(&str) -> Result<bool>) -> Result<IndexSet<usize>> {
+        let mut hosts = IndexSet::new();
+        for (group, name) in self.groups.keys().enumerate() {
+            hosts.extend(matches(name)?.then(|| self.members(group)).into_iter().flatten());
+        }
+        for (host, name) in self.hosts.keys().take(self.listed).enumerate() {
+            hosts.extend(matches(name)?.then_some(host));
+        }
+        Ok(hosts)
     }
 }
 
@@ -86,7 +94,7 @@ fn terms(pattern: &str) -> Result<Vec<String>> {
     for part in pattern.split(',').map(str::trim) {
         if let Some(path) = part.strip_prefix('@') {
             let file = Place::Disk(path.into()).read(MAX_TEXT_BYTES)?;
-            terms.extend(file.text_without_bom()?.lines().map(|line| line.trim().to_owned()));
+            terms.extend(text_lines(file.text_without_bom()?).map(|line| line.trim().to_owned()));
         } else if part.trim_start_matches(['&', '!']).parse::<Ipv6Addr>().is_ok() {
             terms.push(part.to_owned());
         } else {

@@ -16,7 +16,7 @@ pub const FILTERS: &[(&str, Filter)] = &[
     ("join", join),
     ("sum", sum),
     ("first", |state, value, arguments| end(state, arguments, value.try_iter()?.next())),
-    ("last", |state, value, arguments| end(state, arguments, list(value)?.pop())),
+    ("last", last),
     ("selectattr", |state, value, arguments| select_by_attribute(state, value, arguments, true)),
     ("rejectattr", |state, value, arguments| select_by_attribute(state, value, arguments, false)),
     ("dict2items", dict2items),
@@ -85,6 +85,13 @@ pub fn dict(state: &mut State, arguments: &[Value]) -> Result {
     Ok(Value::from_pairs(entries))
 }
 
+fn last(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
+    match value.downcast_object_ref::<Vec<Value>>() {
+        Some(items) => end(state, arguments, items.last().cloned()),
+        None => end(state, arguments, list(value)?.pop()),
+    }
+}
+
 fn end(state: &mut State, arguments: &[Value], found: Option<Value>) -> Result {
     bind(arguments, [])?;
     let context = Context::of(state)?;
@@ -122,22 +129,31 @@ fn combine(state: &mut State, value: &Value, arguments: &[Value]) -> Result {
     let list_merge = text_or(list_merge, "replace")?;
     let levels = if flag(&recursive) { MAX_NESTING } else { 0 };
     let terms = flattened([value].into_iter().chain(others).cloned().collect(), 1, true)?;
-    terms.iter().try_fold(Value::from_pairs::<_, Value, Value>([]), |merged, term| {
-        merge(&merged, map(&defined(state, term)?)?, levels, &list_merge)
-    })
+    let mut merged = Map::new();
+    for term in terms {
+        merged = merge(merged, map(&defined(state, &term)?)?, levels, &list_merge)?;
+    }
+    Ok(Value::from_object(merged))
 }
 
-fn merge(base: &Value, over: &Value, levels: usize, list_merge: &str) -> Result {
-    let mut merged: IndexMap<Value, Value> = pairs(base).collect();
+type Map = IndexMap<Value, Value>;
+
+fn merge(mut merged: Map, over: &Value, levels: usize, list_merge: &str) -> Result<Map> {
+    // A copy takes no hashing, which counts where a loop adds one key at a time.
+    if let Some(over) = over.downcast_object_ref::<Map>().filter(|_| merged.is_empty()) {
+        return Ok(over.clone());
+    }
     for (key, new) in pairs(over) {
         let value = match merged.get(&key) {
-            Some(old) if levels > 0 && is_map(old) && is_map(&new) => merge(old, &new, levels - 1, list_merge)?,
+            Some(old) if levels > 0 && is_map(old) && is_map(&new) => {
+                Value::from_object(merge(pairs(old).collect(), &new, levels - 1, list_merge)?)
+            }
             Some(old) if is_list(old) && is_list(&new) => merge_lists(list(old)?, list(&new)?, list_merge)?,
             _ => new,
         };
         merged.insert(key, value);
     }
-    Ok(Value::from_pairs(merged))
+    Ok(merged)
 }
 
 fn merge_lists(mut old: Vec<Value>, new: Vec<Value>, how: &str) -> Result {

@@ -9,9 +9,8 @@ use minijinja::{AutoEscape, Value};
 
 use super::context::Context;
 use super::library::{self, ENVIRONMENT, Printed};
-use super::{Result, depth, derived, describe, invalid, line, link, mutable, operators, raise_on_line};
+use super::{Result, budget, depth, derived, describe, invalid, line, link, mutable, operators, raise_on_line};
 use crate::model::{self, Location};
-use crate::playbook::limits::MAX_TEXT_BYTES;
 
 pub const UNCACHED: u8 = !0;
 
@@ -118,9 +117,7 @@ impl Program {
         let root = Value::from_object(context.clone());
         let mut output = machinery::make_string_output(&mut text);
         let (value, state) = machinery::eval(&ENVIRONMENT, instructions, root, &blocks, &mut output, AutoEscape::None)?;
-        if text.len().max(value.as_ref().and_then(Value::as_str).map_or(0, str::len)) > MAX_TEXT_BYTES {
-            return Err(invalid(format!("the rendered text is larger than {} MiB", MAX_TEXT_BYTES >> 20)));
-        }
+        budget::check_length(text.len().max(value.as_ref().and_then(Value::as_str).map_or(0, str::len)))?;
         let printed = state.get_extension::<Printed>().filter(|printed| printed.count == 1 && printed.text == text);
         Ok((value.or(printed.map(|printed| printed.value.clone())), text))
     }
@@ -274,17 +271,22 @@ fn replace(instruction: &Instruction<'static>, path: &str) -> model::Result<Vec<
             same,
             call(derived::SLICED, 2),
         ],
-        StringConcat => vec![call("~", 2)],
+        StringConcat => vec![call("~", 2), call(budget::SIZED, 1)],
         Sub => vec![call("-", 2)],
         Rem => vec![call("%", 2)],
         Lt => vec![call("<", 2)],
         Lte => vec![call("<=", 2)],
         Gt => vec![call(">", 2)],
         Gte => vec![call(">=", 2)],
-        Add | Mul | Div | IntDiv | Pow | Eq | Ne | In | CompareAndPreserve(_) => {
+        Add | Mul => vec![Swap, require(), Swap, require(), same, call(budget::SIZED, 1)],
+        Div | IntDiv | Pow | Eq | Ne | In | CompareAndPreserve(_) => {
             vec![Swap, require(), Swap, require(), same]
         }
-        Not | Neg | PushLoop(_) | JumpIfFalse(_) | JumpIfFalseOrPop(_) | JumpIfTrueOrPop(_) => vec![require(), same],
+        PushLoop(_) | FastRecurse => vec![call(budget::LOOP, 1), same],
+        EmitRaw(text) if text.len() > budget::SHORT_TEXT => {
+            vec![LoadConst(text.len().into()), call(budget::TEXT, 1), DiscardTop, same]
+        }
+        Not | Neg | JumpIfFalse(_) | JumpIfFalseOrPop(_) | JumpIfTrueOrPop(_) => vec![require(), same],
         ApplyFilter(name, arguments, slot) => vec![ApplyFilter(library::filter_name(name)?, arguments, slot)],
         PerformTest(name, arguments, slot) => vec![PerformTest(library::test_name(name)?, arguments, slot)],
         _ => vec![same],

@@ -1,8 +1,9 @@
 //! One render's view of the variables. A value is only evaluated when a template reaches it.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{ErrorKind, State, Value};
@@ -29,7 +30,13 @@ pub struct Context {
     /// Of the template file that is being rendered.
     pub(super) folder: Option<Arc<str>>,
     render: Arc<Render>,
+    /// Weak, since the values in it may hold this context.
+    memo: Weak<Memo>,
 }
+
+/// What the variables of one scope have rendered to, so that a loop does not render them in each round. The depth is
+/// part of the key, or a list that holds itself would never reach the limit. Each template is kept for its address.
+type Memo = Mutex<HashMap<(usize, usize), (Template, Value)>>;
 
 #[derive(Default)]
 struct Render {
@@ -44,7 +51,8 @@ impl Context {
         location: Option<&Location>,
         work: impl FnOnce(&Self) -> Result<T>,
     ) -> std::result::Result<T, RenderError> {
-        let context = Self { scope: scope.clone(), depth: 0, folder: None, render: Arc::default() };
+        let (scope, memo) = (scope.clone(), Arc::default());
+        let context = Self { scope, depth: 0, folder: None, render: Arc::default(), memo: Arc::downgrade(&memo) };
         let result = work(&context).map_err(|error| describe(&error).into());
         match (context.render.aborted.get().cloned().map_or(result, Err), location) {
             (Err(RenderError::Failed(error)), Some(location)) => Err(error.at(location).into()),
@@ -56,14 +64,27 @@ impl Context {
         state.lookup(OWN_NAME).and_then(|value| value.downcast_object()).ok_or_else(|| invalid("no variables"))
     }
 
-    /// For a template that another one looks up.
-    /// It takes the stack of several variables.
-    pub(super) fn deeper(&self) -> Result<Self> {
-        match self.depth < MAX_VARIABLE_DEPTH
-            && self.render.evaluations.fetch_add(1, Ordering::Relaxed) < MAX_EVALUATIONS
-        {
-            true => Ok(Self { depth: self.depth + 4, ..self.clone() }),
-            false => Err(invalid("`template` lookups nest too deeply")),
+    /// The same render with other variables, which it remembers for as long as the caller keeps the memo.
+    fn in_scope(&self, scope: Scope) -> (Self, Arc<Memo>) {
+        let memo = Arc::default();
+        (Self { scope, memo: Arc::downgrade(&memo), ..self.clone() }, memo)
+    }
+
+    /// For the `template` lookup, which takes the stack of several variables.
+    pub(super) fn print_looked_up(&self, file: &SourceFile, scope: Scope) -> Result<String> {
+        const DEPTH: usize = 4;
+        if self.depth >= MAX_VARIABLE_DEPTH {
+            return Err(invalid(format!("`template` lookups nest more than {} deep", MAX_VARIABLE_DEPTH / DEPTH)));
+        }
+        self.count_evaluation().map_err(raise)?;
+        let (inner, _memo) = self.in_scope(scope);
+        Self { depth: self.depth + DEPTH, ..inner }.print_file(file)
+    }
+
+    fn count_evaluation(&self) -> crate::model::Result<()> {
+        match self.render.evaluations.fetch_add(1, Ordering::Relaxed) < MAX_EVALUATIONS {
+            true => Ok(()),
+            false => Err(Error::input(format!("the value takes more than {MAX_EVALUATIONS} templates to render"))),
         }
     }
 
@@ -88,7 +109,9 @@ impl Context {
         match name {
             "omit" => return Some(Value::from_object(Omit)),
             "hostvars" => return Some(Value::from_object(AllHosts(self.clone()))),
-            "vars" if !self.scope.layers.sets(name) => return Some(Value::from_object(OneHost(self.clone()))),
+            "vars" if !self.scope.layers.sets(name) => {
+                return Some(Value::from_object(OneHost { context: self.clone(), _memo: None }));
+            }
             _ => {}
         }
         Some(match self.scope.find(name).transpose()? {
@@ -120,10 +143,20 @@ impl Context {
         let Shape::Source(source) = template.shape() else {
             return Value::from_object(Unrendered { template: template.clone(), context: self.clone() });
         };
-        if self.render.evaluations.fetch_add(1, Ordering::Relaxed) >= MAX_EVALUATIONS {
-            return self
-                .abort(Error::input(format!("the value takes more than {MAX_EVALUATIONS} templates to render")));
+        if let Err(error) = self.count_evaluation() {
+            return self.abort(error);
         }
+        let Some(memo) = self.memo.upgrade().filter(|_| self.depth > 0) else { return self.evaluate(template, source) };
+        let (key, memo) = ((template.address(), self.depth), || memo.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some((_, value)) = memo().get(&key) {
+            return value.clone();
+        }
+        let value = self.evaluate(template, source);
+        memo().insert(key, (template.clone(), value.clone()));
+        value
+    }
+
+    fn evaluate(&self, template: &Template, source: &str) -> Value {
         match program(source, Dialect::Value).and_then(|program| program.evaluate(self)) {
             Ok(value) if template.is_secret() && value.as_str().is_some() => {
                 vaulted::remember(value.as_str().unwrap_or_default());
@@ -132,7 +165,7 @@ impl Context {
             Ok(value) => Missing::locate(value, template.location()),
             // What refers to something undefined is itself undefined, so `default` still applies to it.
             Err(error) if error.kind() == ErrorKind::UndefinedError => {
-                Missing::because(self, describe(&error).at(template.location()))
+                Missing::locate(Missing::behind(self, &error), template.location())
             }
             Err(error) => self.abort(describe(&error).at(template.location())),
         }
@@ -192,8 +225,8 @@ struct AllHosts(Context);
 
 impl Object for AllHosts {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let scope = Scope::new(self.0.scope.layers.of_host(key.as_str()?)?);
-        Some(Value::from_object(OneHost(Context { scope, ..self.0.clone() })))
+        let (context, memo) = self.0.in_scope(Scope::new(self.0.scope.layers.of_host(key.as_str()?)?));
+        Some(Value::from_object(OneHost { context, _memo: Some(memo) }))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -221,16 +254,19 @@ impl Object for SomeFacts {
 
 /// `hostvars[host]`, and `vars`.
 #[derive(Debug)]
-struct OneHost(Context);
+struct OneHost {
+    context: Context,
+    _memo: Option<Arc<Memo>>,
+}
 
 impl Object for OneHost {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         // Templates ask `hostvars[host].ansible_host is defined` to learn whether the inventory sets it.
-        let is_implied = |name: &&str| *name == "ansible_host" && !self.0.scope.layers.sets(name);
-        self.0.variable(key.as_str().filter(|name| !is_implied(name))?)
+        let is_implied = |name: &&str| *name == "ansible_host" && !self.context.scope.layers.sets(name);
+        self.context.variable(key.as_str().filter(|name| !is_implied(name))?)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.0.scope.names().into_iter().map(Value::from).collect())
+        Enumerator::Values(self.context.scope.names().into_iter().map(Value::from).collect())
     }
 }

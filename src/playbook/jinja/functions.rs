@@ -14,7 +14,6 @@ use crate::model::Error;
 
 pub fn register(environment: &mut Environment) {
     environment.add_function("joiner", minijinja_contrib::globals::joiner);
-    environment.add_function("range", functions::range);
     environment.add_function("namespace", functions::namespace);
     environment.add_function("now", time::now);
     environment.add_function("dict", |state: &mut State, arguments: Rest<ValueOrKwargs>| {

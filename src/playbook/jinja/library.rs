@@ -11,8 +11,9 @@ use super::arguments::{Filter, split};
 use super::context::Context;
 use super::missing::{Missing, defined, text};
 use super::{
-    Result, addresses, collections, crypt, derived, describe, encodings, functions, invalid, json, layout, link,
-    lookups, markup, methods, mutable, operators, paths, predicates, random, scalars, sequences, strings, time, yaml,
+    Result, addresses, budget, collections, crypt, derived, describe, encodings, functions, invalid, json, layout,
+    link, lookups, markup, methods, mutable, operators, paths, predicates, random, scalars, sequences, strings, time,
+    yaml,
 };
 use crate::model;
 use crate::playbook::python::pairs;
@@ -110,6 +111,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
             return Ok(());
         }
         let text = if value.is_none() { String::new() } else { text(value)? };
+        budget::spend_text(state, text.len())?;
         output.write_str(&text)?;
         let printed = state.get_or_insert_extension_with(Printed::default);
         *printed = Printed { count: printed.count + 1, value: value.clone(), text };
@@ -119,7 +121,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
         environment.add_filter(*name, move |state: &mut State, rest| match call(state, name, function, rest) {
             // Undefined passes through filters, so that `x | int | default(1)` works.
             Err(error) if error.kind() == ErrorKind::UndefinedError => {
-                Ok(Missing::because(&*Context::of(state)?, describe(&error)))
+                Ok(Missing::behind(&*Context::of(state)?, &error))
             }
             result => result,
         });
@@ -128,6 +130,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
         environment.add_test(*name, move |state: &mut State, rest| call(state, name, function, rest));
     }
     operators::register(&mut environment);
+    budget::register(&mut environment);
     lookups::register(&mut environment);
     derived::register(&mut environment);
     link::register(&mut environment);

@@ -3,7 +3,6 @@
 //! A file's name is an expression. A render that reaches one that is not spliced in yet stops, and starts again with it.
 
 use std::collections::HashMap;
-use std::error::Error as _;
 use std::fmt;
 
 use minijinja::machinery::{Instruction, Instructions};
@@ -12,7 +11,7 @@ use minijinja::{Environment, ErrorKind, Value};
 use super::compile::{Dialect, Program, UNCACHED, jump_target, program};
 use super::context::Context;
 use super::missing::{required, text};
-use super::{Result, describe, invalid, line, raise, raise_on_line};
+use super::{Result, carried, describe, invalid, line, raise, raise_on_line};
 use crate::playbook::limits::{MAX_EVALUATIONS, MAX_IMPORT_DEPTH, MAX_INCLUDES};
 use crate::playbook::python::spread;
 
@@ -59,8 +58,7 @@ pub fn run<T>(top: &Program, context: &Context, execute: impl Fn(&Instructions<'
             Ok(result) => return Ok(result),
             Err(error) => error,
         };
-        let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
-        let Some(wanted) = causes.find_map(|cause| cause.downcast_ref::<Wanted>()) else { return Err(error) };
+        let Some(wanted) = carried::<Wanted>(&error) else { return Err(error) };
         let found = load(context, wanted).map_err(|failure| raise_on_line(describe(&failure), line(&error)))?;
         files.entry(wanted.site.clone()).or_default().push((wanted.name.clone(), found));
     }

@@ -8,7 +8,7 @@ use super::collections::{entries, flattened};
 use super::context::Context;
 use super::missing::{Missing, is_undefined, required, text};
 use super::random::for_this_plan;
-use super::strings::regex;
+use super::strings::{gave_up, regex};
 use super::{Result, invalid, raise, sequences, tables};
 use crate::playbook::files::Place;
 use crate::playbook::limits::MAX_NESTING;
@@ -53,7 +53,7 @@ fn lookup(context: &Context, plugin: &str, arguments: &[Value], as_list: bool) -
 
 /// The items of a `with_*` loop, which names the `folder` in which its module keeps files.
 pub fn items(context: &Context, plugin: &str, terms: &[Value], folder: Option<&str>) -> Result<Vec<Value>> {
-    find(context, plugin, terms, &[], folder)
+    find(context, plugin, terms, &[], folder)?.iter().map(required).collect()
 }
 
 fn find(context: &Context, plugin: &str, terms: &[Value], named: &[Value], folder: Option<&str>) -> Result<Vec<Value>> {
@@ -82,14 +82,11 @@ fn find(context: &Context, plugin: &str, terms: &[Value], named: &[Value], folde
         "fileglob" => each(&|pattern| fileglob(context, pattern)),
         "lines" => each(&|command| Ok(run(context, command)?.lines().map(Value::from).collect())),
         "varnames" => each(&|pattern| {
-            let pattern = regex(Some(pattern.into()), &None, &None)?;
-            Ok(context
-                .scope
-                .names()
-                .iter()
-                .filter(|name| pattern.is_match(name.as_str()).unwrap_or(false))
-                .map(Value::from)
-                .collect())
+            let (pattern, mut found) = (regex(Some(pattern.into()), &None, &None)?, Vec::new());
+            for name in context.scope.names() {
+                found.extend(pattern.is_match(name.as_str()).map_err(gave_up)?.then(|| name.into()));
+            }
+            Ok(found)
         }),
         _ => arrange(context, plugin, terms.iter().map(required).collect::<Result<_>>()?),
     }
@@ -109,13 +106,10 @@ fn one(context: &Context, plugin: &str, term: &str, named: &[Value]) -> Result {
             Ok(if flag_or(&rstrip, plugin == "file") { contents.trim_end() } else { contents }.into())
         }
         "template" => {
-            let (mut inner, file) =
-                (context.deeper()?, context.scope.layers.read_file("templates", term).map_err(raise)?);
-            inner.scope = inner.scope.for_template(term, &file);
-            for (name, value) in template_vars.iter().flat_map(pairs) {
-                inner.scope = inner.scope.with(&text(&name)?, Var::Final(value));
-            }
-            inner.print_file(&file).map(Value::from)
+            let file = context.scope.layers.read_file("templates", term).map_err(raise)?;
+            let given = template_vars.iter().flat_map(pairs).map(|(name, it)| Ok((text(&name)?, Var::Final(it))));
+            let scope = context.scope.for_template(term, &file).with_all(given.collect::<Result<Vec<_>>>()?);
+            context.print_looked_up(&file, scope).map(Value::from)
         }
         _ if term == "DEFAULT_HASH_BEHAVIOUR" => {
             Ok(if Config::current().merges_maps { "merge" } else { "replace" }.into())

@@ -22,7 +22,7 @@ fn evaluate(state: &mut State, value: &Value, method: &str, arguments: &[Value])
         (_, Some(whole)) => of_text(state, whole, method, arguments),
         ("index", _) if is_list(value) => {
             let wanted = only(arguments, "value")?;
-            let position = list(value)?.iter().position(|item| *item == wanted);
+            let position = value.try_iter()?.position(|item| item == wanted);
             position.map(Value::from).ok_or_else(|| invalid("`index`: the item is not in the list"))
         }
         ("copy", _) if is_list(value) => list(value).map(Value::from),

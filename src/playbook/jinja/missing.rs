@@ -5,13 +5,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{ErrorKind, State, Value};
 
 use super::context::Context;
-use super::{Result, invalid, time};
+use super::{Result, budget, carried, describe, invalid, time};
 use crate::model::{Error, Location};
-use crate::playbook::limits::MAX_NESTING;
+use crate::playbook::limits::{MAX_NESTING, MAX_VALUES};
 use crate::playbook::python::{is_map, pairs, to_text, type_name};
 use crate::playbook::suggest;
 
@@ -47,6 +48,12 @@ impl Missing {
         Self::value(context, Reason::Given(error))
     }
 
+    /// The undefined value that an `UndefinedError` is about.
+    pub fn behind(context: &Context, error: &minijinja::Error) -> Value {
+        carried::<Self>(error)
+            .map_or_else(|| Self::because(context, describe(error)), |it| Value::from_object(it.clone()))
+    }
+
     /// If `value` is undefined, notes where it was first asked for.
     pub fn locate(value: Value, location: &Location) -> Value {
         match value.downcast_object_ref::<Self>().filter(|missing| missing.location.is_none()) {
@@ -55,7 +62,7 @@ impl Missing {
         }
     }
 
-    fn error(&self) -> Error {
+    pub fn error(&self) -> Error {
         let undefined = |what: &str, name: &str, known: Vec<String>| {
             suggest(Error::input(what), name, known.iter().map(String::as_str))
         };
@@ -75,9 +82,17 @@ impl Missing {
     }
 
     fn raised(&self) -> minijinja::Error {
-        minijinja::Error::from(ErrorKind::UndefinedError).with_source(self.error())
+        minijinja::Error::from(ErrorKind::UndefinedError).with_source(self.clone())
     }
 }
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an undefined value")
+    }
+}
+
+impl std::error::Error for Missing {}
 
 /// The hooks that cannot return an error end the render, should a built-in filter reach one inside a list.
 impl Object for Missing {
@@ -132,7 +147,7 @@ pub fn defined(state: &mut State, value: &Value) -> Result {
 
 /// Renders whatever is still lazy in `value`. None is `omit`, which lists and maps drop.
 pub fn plain(value: &Value) -> Result<Option<Value>> {
-    plain_within(value, 2 * MAX_NESTING)
+    plain_within(value, 2 * MAX_NESTING, &mut 0)
 }
 
 /// As `plain`, where `omit` makes no sense.
@@ -145,17 +160,39 @@ pub fn text(value: &Value) -> Result<String> {
     Ok(to_text(&required(value)?))
 }
 
-fn plain_within(value: &Value, levels: usize) -> Result<Option<Value>> {
-    let levels = levels.checked_sub(1).ok_or_else(|| invalid("the value nests too deeply"))?;
+/// Whether there is nothing to render in `value`, so that it can be shared. Adds its values to `count`.
+fn is_plain(value: &Value, levels: usize, count: &mut usize) -> bool {
+    *count += 1;
+    let Some(object) = value.as_object() else {
+        return !matches!(value.kind(), ValueKind::Undefined | ValueKind::Invalid);
+    };
+    let mut is_too = |item| levels > 1 && *count <= MAX_VALUES && is_plain(item, levels - 1, count);
+    match object.downcast_ref::<Vec<Value>>() {
+        Some(items) => items.iter().all(is_too),
+        None => (object.downcast_ref::<IndexMap<Value, Value>>())
+            .is_some_and(|entries| entries.iter().all(|(key, item)| is_too(key) && is_too(item))),
+    }
+}
+
+fn plain_within(value: &Value, levels: usize, count: &mut usize) -> Result<Option<Value>> {
+    let before = *count;
+    let is_done = is_plain(value, levels, count);
+    budget::check_count(*count)?;
+    if is_done {
+        return Ok(Some(value.clone()));
+    }
+    *count = before + 1;
+    let too_deep = || invalid(format!("the value nests more than {} deep", 2 * MAX_NESTING));
+    let levels = levels.checked_sub(1).ok_or_else(too_deep)?;
     Ok(Some(match value.kind() {
         ValueKind::Seq | ValueKind::Iterable => {
-            let items = value.try_iter()?.filter_map(|item| plain_within(&item, levels).transpose());
+            let items = value.try_iter()?.filter_map(|item| plain_within(&item, levels, count).transpose());
             items.collect::<Result>()?
         }
         ValueKind::Map => {
             let mut entries = Vec::new();
             for (key, item) in pairs(value) {
-                entries.extend(plain_within(&key, levels)?.zip(plain_within(&item, levels)?));
+                entries.extend(plain_within(&key, levels, count)?.zip(plain_within(&item, levels, count)?));
             }
             Value::from_pairs(entries)
         }

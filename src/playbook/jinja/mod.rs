@@ -2,6 +2,7 @@
 
 mod addresses;
 mod arguments;
+mod budget;
 mod collections;
 mod compile;
 mod context;
@@ -51,7 +52,7 @@ fn invalid(cause: impl Into<String>) -> minijinja::Error {
 }
 
 /// Carries one of our errors through minijinja; `describe` takes it out again.
-pub fn raise(error: Error) -> minijinja::Error {
+fn raise(error: Error) -> minijinja::Error {
     minijinja::Error::from(ErrorKind::InvalidOperation).with_source(error)
 }
 
@@ -75,15 +76,21 @@ fn raise_on_line(error: Error, line: usize) -> minijinja::Error {
     minijinja::Error::from(ErrorKind::SyntaxError).with_source(OnLine(error, line))
 }
 
-/// The line within the template, or 0.
-pub fn line(error: &minijinja::Error) -> usize {
+/// The line within the template, or 0. minijinja stops counting at 65,535.
+fn line(error: &minijinja::Error) -> usize {
     let attached = || Some(error.source()?.downcast_ref::<OnLine>()?.1);
-    error.line().or_else(attached).unwrap_or(0)
+    error.line().or_else(attached).filter(|line| *line < u16::MAX.into()).unwrap_or(0)
 }
 
-pub fn describe(error: &minijinja::Error) -> Error {
-    let ours = std::iter::successors(error.source(), |cause| (*cause).source()).find_map(|cause| cause.downcast_ref());
-    ours.cloned().unwrap_or_else(|| match (error.kind(), error.detail()) {
+/// What `error` carries of that type.
+fn carried<T: std::error::Error + 'static>(error: &minijinja::Error) -> Option<&T> {
+    std::iter::successors(error.source(), |cause| (*cause).source()).find_map(|cause| cause.downcast_ref())
+}
+
+fn describe(error: &minijinja::Error) -> Error {
+    let ours = carried::<Error>(error).cloned().or_else(|| carried(error).map(missing::Missing::error));
+    ours.unwrap_or_else(|| match (error.kind(), error.detail()) {
+        (_, Some("recursion limit exceeded")) => Error::input("macros or recursive loops nest too deeply"),
         (ErrorKind::SyntaxError, Some(detail)) => Error::input(format!("invalid template: {detail}")),
         (ErrorKind::InvalidOperation, Some(detail)) => Error::input(detail),
         (kind, Some(detail)) => Error::input(format!("{kind}: {detail}")),

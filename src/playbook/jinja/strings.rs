@@ -9,6 +9,7 @@ use sha2::Digest;
 use super::arguments::{Filter, bind, count_or, flag, needed, split, text_or};
 use super::missing::text;
 use super::{Result, invalid, raise};
+use crate::playbook::regexes::too_slow;
 use crate::playbook::{python_regex, python_replacement};
 
 pub const FILTERS: &[(&str, Filter)] = &[
@@ -37,7 +38,7 @@ pub fn regex(pattern: Option<Value>, ignorecase: &Option<Value>, multiline: &Opt
 }
 
 pub fn gave_up(error: fancy_regex::Error) -> minijinja::Error {
-    invalid(error.to_string())
+    invalid(too_slow(error).cause)
 }
 
 fn regex_replace(_: &mut State, value: &Value, arguments: &[Value]) -> Result {

@@ -52,7 +52,7 @@ pub struct Include {
     /// The rest, so that all hosts, and a preview and its apply, get the same tasks.
     loaded: Mutex<HashMap<Names, Arc<Included>>>,
     inner: Inherited,
-    used_roles: Vec<UsedRole>,
+    used_roles: Vec<Arc<UsedRole>>,
     rules: Arc<Rules>,
 }
 

@@ -12,7 +12,6 @@ use crate::playbook::template::{Condition, Shape, Template, Var, Vars};
 use crate::playbook::{Config, to_bool, to_text, unknown};
 
 /// A role that has added tasks to the play.
-#[derive(Clone)]
 pub struct UsedRole {
     identity: (Place, String),
     /// The conditions under which those tasks run.
@@ -149,7 +148,7 @@ impl Loader {
             }
         }
         if draft.steps.len() > steps_before {
-            draft.used_roles.push(UsedRole { identity, when: inner.when });
+            draft.used_roles.push(Arc::new(UsedRole { identity, when: inner.when }));
         }
         Ok(exported)
     }

@@ -96,6 +96,18 @@ fn mistakes_are_named() {
 }
 
 #[test]
+fn vars_are_found_under_names_with_dots_and_capitals() {
+    let site = folder(&[
+        ("hosts", "[East.1]\nK1.example"),
+        ("host_vars/K1.example", "a: 1"),
+        ("group_vars/East.1/x.json", "{\"b\": 2}"),
+        ("group_vars/all.yaml", "c: 3"),
+    ]);
+    let scope = scope_of(load_inventory(site.path().join("hosts")).unwrap(), None, "K1.example");
+    assert_eq!(print(&scope, "{{ [a, b, c] }}"), "[1, 2, 3]");
+}
+
+#[test]
 fn only_the_host_vars_in_use_are_read() {
     let site = folder(&[("hosts", "k[1:5000] id=1"), ("host_vars/k2.yml", "a: [")]);
     let inventory = load_inventory(site.path().join("hosts")).unwrap();

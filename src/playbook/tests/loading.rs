@@ -186,6 +186,17 @@ fn loops_lookups_and_included_templates_give_ansibles_answers() {
 }
 
 #[test]
+fn the_items_of_a_lookup_are_rendered_before_the_loop() {
+    let site = "- {hosts: all, vars: {a: ['{{ later }}']}, tasks: [{debug: , with_vars: a}]}";
+    let playbook = load_files(&[("site.yml", site)]).unwrap();
+    let (play, variables) =
+        (&playbook.plays[0], Variables::new(Inventory::load(&[]).unwrap().into(), None, Vars::new()));
+    let scope = variables.unwrap().scope(ScopeRequest { play: Some(play), ..Default::default() });
+    let items = scope.with("later", Var::Unknown).items(tasks(play)[0].looping.as_ref().unwrap());
+    assert_eq!(items, Err(RenderError::Unknown));
+}
+
+#[test]
 fn templates_that_never_end_are_refused() {
     let playbook = load(&fixture("looping/site.yml"), &TagFilter::default()).unwrap();
     let variables = Variables::new(Inventory::load(&[]).unwrap().into(), Some(&playbook), Vars::new()).unwrap();

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::*;
+use crate::formats::seeded;
 use crate::model::Result;
 
 fn fixture(name: &str) -> PathBuf {
@@ -45,14 +46,16 @@ fn print(scope: &Scope, text: &str) -> String {
 }
 
 /// The same text as editors on other systems save it.
-fn as_saved(text: &str) -> [String; 5] {
+fn as_saved(text: &str) -> [String; 6] {
     let windows = text.replace('\n', "\r\n");
-    [text.to_owned(), format!("\u{feff}{windows}"), windows, text.trim_end().to_owned(), text.replace('\n', "  \n\n")]
-}
-
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, cases: 500, ..Default::default() }
+    [
+        text.to_owned(),
+        format!("\u{feff}{windows}"),
+        windows,
+        text.replace('\n', "\r"),
+        text.trim_end().to_owned(),
+        text.replace('\n', "  \n\n"),
+    ]
 }
 
 /// Text made of `pieces` in any order.

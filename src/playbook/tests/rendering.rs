@@ -106,9 +106,60 @@ fn endless_variables_are_refused() {
     let scope = scope_of(
         "a: ['{{ a }}']\nb: '{% if true %}{{ [1] | map(\"extract\", [0, b]) }}{% endif %}'\nc: {c: '{{ c.c | join }}'}",
     );
-    for source in ["{{ a }}", "{{ a == a }}", "{{ b }}", "{{ c }}", "{{ hostvars.a }}"] {
+    for source in ["{{ a }}", "{{ a == [a] }}", "{{ b }}", "{{ c }}", "{{ hostvars.a }}"] {
         assert!(failure(scope.render(&template(source))).contains("is defined by itself"), "{source}");
     }
+}
+
+#[test]
+fn a_template_that_runs_away_is_refused() {
+    let doubling = |start: &str, next: &str| {
+        format!(
+            "{{% set n = namespace(v={start}) %}}{{% for _ in range(60) %}}{{% set n.v = {next} %}}{{% endfor %}}{{{{ n }}}}"
+        )
+    };
+    let looping = |body: &str| format!("{{% for _ in range(99999) %}}{body}{{% endfor %}}");
+    for (source, expected) in [
+        (looping(&looping("{% break %}")), "more than 10000000 rounds"),
+        (format!("{{% macro f() %}}{}{{% endmacro %}}{}", looping("{% break %}"), looping("{{ f() }}")), "rounds"),
+        (looping(&looping(&"x".repeat(9999))), "larger than 16 MiB"),
+        (looping(&looping("{{ 'x' * 9999 }}")), "larger than 16 MiB"),
+        (doubling("'x'", "n.v ~ n.v"), "larger than 16 MiB"),
+        (doubling("'x'", "n.v + n.v"), "larger than 16 MiB"),
+        (doubling("[1]", "n.v + n.v"), "more than 10000000 values"),
+        (doubling("[1]", "[n.v, n.v]"), "more than 10000000 values"),
+        ("{{ range(100001) }}".to_owned(), "more than 100000 numbers"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".to_owned(), "nest too deeply"),
+    ] {
+        let error = failure(sample_scope().render_file(&file(&source)));
+        assert!(error.contains(expected), "{error}");
+    }
+    assert_eq!(sample_scope().evaluate("range(100000) | length"), Ok(limits::MAX_RANGE.into()));
+}
+
+#[test]
+fn a_loop_renders_a_variable_once_for_each_host() {
+    // Rendered in each round, `costly` would pass the limit on evaluations.
+    let scope = scope_of(
+        "name: '{{ inventory_hostname }}'\ncostly: '{% for _ in range(2000) %}{{ name[:0] }}{% endfor %}{{ name }}'",
+    );
+    let source = "{% set b = hostvars.b %}{% for _ in range(2000) %}{{ costly }}{{ b.costly }}{% endfor %}";
+    assert_eq!(print(&scope, source), "ab".repeat(2000));
+}
+
+#[test]
+fn the_last_value_of_each_of_many_facts_holds() {
+    let mut learned = Learned::default();
+    for (round, number) in (0..2).flat_map(|round| (0..50).map(move |number| (round, number))) {
+        learned.set(&format!("v{number}"), Var::Final((round + number).into()));
+    }
+    let scope = scope_with(Vars::new(), learned);
+    assert_eq!(print(&scope, "{{ q('vars', *q('varnames', '^v')) | sort == range(1, 51) | list }}"), "True");
+}
+
+#[test]
+fn a_search_gets_through_a_long_text() {
+    assert_eq!(sample_scope().evaluate("('a' * 1500000) is search('(b)$|c')"), Ok(false.into()));
 }
 
 #[test]

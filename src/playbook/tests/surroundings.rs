@@ -55,7 +55,7 @@ fn a_setting_that_matters_is_honoured_or_refused() {
 
 #[test]
 fn vaults_that_ansible_wrote_open_and_altered_ones_do_not() {
-    vault::add_password(b"open sesame").unwrap();
+    vault::add_password_file(&folder(&[("password", "\u{feff}open sesame\r\n")]).path().join("password"), "").unwrap();
     for (sealed, expected) in
         [(include_str!("vault.txt"), "kept-in-1.1"), (include_str!("vault_1_2.txt"), "0123456789abcdef")]
     {
@@ -67,6 +67,15 @@ fn vaults_that_ansible_wrote_open_and_altered_ones_do_not() {
         assert!(cause(format!("{sealed}x")).contains("damaged"));
         assert!(cause(sealed.replace("AES256", "AES")).contains("must start with"));
     }
+}
+
+#[test]
+fn mistakes_around_a_vault_are_named() {
+    let site = folder(&[(".vault_pass", "\n"), ("vault.yml", &format!("---\n{}", include_str!("vault.txt")))]);
+    let empty = vault::add_password_file(&site.path().join(".vault_pass"), "").unwrap_err().to_string();
+    assert!(crate::formats::secrets::mask(&empty).contains("password is empty"), "{empty}");
+    let marked = extra_vars(&[format!("@{}/vault.yml", site.path().display())]).unwrap_err();
+    assert!(marked.cause.contains("must start with its"), "{marked}");
 }
 
 #[test]
