@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use super::site::Site;
 use crate::host::{Hold, View, all};
 use crate::model::{Applied, Error, Result};
-use crate::roll::misplaced;
 
 /// What `elect` would do.
 pub struct Election {
@@ -40,8 +39,8 @@ impl Site {
         }
         for (id, state) in states {
             let only = &election.clusters[&id].1;
-            election.partitions +=
-                misplaced(&state.snapshot).filter(|(_, to)| only.as_ref().is_none_or(|it| it.contains(to))).count();
+            let chosen = state.loads.iter().filter(|(id, _)| only.as_ref().is_none_or(|only| only.contains(id)));
+            election.partitions += chosen.map(|(_, load)| load.misplaced).sum::<usize>();
             election.nodes.insert(id, state.snapshot.nodes());
         }
         if election.clusters.is_empty() {

@@ -43,7 +43,7 @@ fn row(view: &mut View, node: &Node) -> Viewed<(NodeStatus, Option<Error>)> {
     let (cluster, mut restart_pending) = (cluster?, pending?);
     restart_pending
         .extend(ledger?.unfinished(node).map(|_| "an interrupted run left its restart unfinished".to_owned()));
-    let partitions = cluster.iter().flat_map(|cluster| &cluster.snapshot.partitions);
+    let load = cluster.as_ref().map(|cluster| cluster.load_of(node.id)).unwrap_or_default();
     let roles = [node.is_broker().then_some("broker"), node.is_controller().then_some("controller")];
     let status = NodeStatus {
         host: node.host.clone(),
@@ -55,20 +55,20 @@ fn row(view: &mut View, node: &Node) -> Viewed<(NodeStatus, Option<Error>)> {
         rack: node.properties.get("broker.rack").cloned(),
         kafka_version: version?,
         health: health(node, cluster.as_deref().ok()),
-        leaders: partitions.clone().filter(|partition| partition.leader == Some(node.id)).count(),
-        preferred_leaders: partitions.filter(|partition| partition.replicas.first() == Some(&node.id)).count(),
+        leaders: load.leaders,
+        preferred_leaders: load.preferred,
         restart_pending,
     };
     Ok((status, cluster.err().filter(|_| node.process.is_some())))
 }
 
 fn health(node: &Node, cluster: Option<&ClusterState>) -> String {
-    let snapshot = match (&node.process, cluster) {
+    let (snapshot, load) = match (&node.process, cluster) {
         (None, _) => return "stopped".to_owned(),
         (_, None) => return "unknown".to_owned(),
-        (_, Some(cluster)) => &cluster.snapshot,
+        (_, Some(cluster)) => (&cluster.snapshot, cluster.load_of(node.id)),
     };
-    match snapshot.replicas_on(node.id).filter(|partition| !snapshot.is_in_sync(partition, node.id)).count() {
+    match load.replicas - load.in_sync {
         _ if node.is_broker() && !snapshot.answering.contains(&node.id) => "not answering".to_owned(),
         behind @ 1.. => format!("{} out of sync", count(behind, "replica")),
         _ if snapshot.voters.contains(&node.id) && !snapshot.sound_voters.contains(&node.id) => {

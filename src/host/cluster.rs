@@ -1,6 +1,6 @@
 //! Connections to a cluster's nodes, through the SSH connections to their hosts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -80,6 +80,16 @@ impl Cluster {
         self.clients.get_mut().clear();
         let members = self.members.values_mut().filter(|member| member.node.host == remote.name());
         members.for_each(|member| member.remote = remote.clone());
+    }
+
+    /// The members whose hosts this run has locked.
+    pub fn locked(&self) -> impl Iterator<Item = &Member> {
+        self.members.values().filter(|member| member.remote.lock_holder().is_some())
+    }
+
+    /// The nodes that there is a connection to.
+    pub(super) async fn connected(&self) -> BTreeSet<i32> {
+        self.clients.lock().await.keys().copied().collect()
     }
 
     /// For messages: the host's name where it is known.

@@ -20,6 +20,8 @@ pub struct ClusterState {
     pub snapshot: Snapshot,
     /// The running configuration of each node that answered.
     pub configs: BTreeMap<i32, Configs>,
+    /// The snapshot's, worked out once for all hosts.
+    pub loads: BTreeMap<i32, Load>,
     /// With Eligible Leader Replicas on, only the cluster's own min ISR counts.
     pub has_eligible_leader_replicas: bool,
     pub topics: Option<TopicDetails>,
@@ -51,6 +53,21 @@ pub struct Snapshot {
     pub stalled: BTreeSet<i32>,
 }
 
+/// A broker's counts of partitions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    pub replicas: usize,
+    /// By the metadata alone.
+    pub in_isr: usize,
+    pub in_sync: usize,
+    pub leaders: usize,
+    pub preferred: usize,
+    /// Those that it should lead and does not.
+    pub misplaced: usize,
+    /// Those of them in which it is in sync.
+    pub electable: usize,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MinIsr {
     pub value: usize,
@@ -65,6 +82,12 @@ pub struct Ensemble {
     pub silent: Vec<String>,
 }
 
+impl ClusterState {
+    pub fn load_of(&self, broker: i32) -> Load {
+        self.loads.get(&broker).copied().unwrap_or_default()
+    }
+}
+
 impl Snapshot {
     pub fn nodes(&self) -> BTreeSet<i32> {
         &self.brokers | &self.voters
@@ -77,15 +100,34 @@ impl Snapshot {
     }
 
     pub fn live_isr<'a>(&'a self, partition: &'a Partition) -> impl Iterator<Item = i32> + 'a {
-        partition.isr.iter().copied().filter(|id| self.answering.contains(id) && !partition.offline.contains(id))
+        partition.isr.iter().copied().filter(|id| self.is_in_sync(partition, *id))
     }
 
     pub fn is_in_sync(&self, partition: &Partition, broker: i32) -> bool {
-        self.live_isr(partition).any(|id| id == broker)
+        partition.isr.contains(&broker) && self.answering.contains(&broker) && !partition.offline.contains(&broker)
     }
 
     pub fn replicas_on(&self, broker: i32) -> impl Iterator<Item = &Partition> {
         self.partitions.iter().filter(move |partition| partition.replicas.contains(&broker))
+    }
+
+    /// For each broker that holds a replica.
+    pub fn loads(&self) -> BTreeMap<i32, Load> {
+        let mut loads: BTreeMap<i32, Load> = BTreeMap::new();
+        for partition in &self.partitions {
+            for (place, &id) in partition.replicas.iter().enumerate() {
+                let (is_in_sync, leads) = (self.is_in_sync(partition, id), partition.leader == Some(id));
+                let (load, is_misplaced) = (loads.entry(id).or_default(), place == 0 && !leads);
+                load.replicas += 1;
+                load.in_isr += usize::from(partition.isr.contains(&id));
+                load.in_sync += usize::from(is_in_sync);
+                load.leaders += usize::from(leads);
+                load.preferred += usize::from(place == 0);
+                load.misplaced += usize::from(is_misplaced);
+                load.electable += usize::from(is_misplaced && is_in_sync);
+            }
+        }
+        loads
     }
 
     /// The topics that take their min ISR from the brokers and have at most this many replicas.

@@ -10,6 +10,8 @@ mod facts;
 mod files;
 mod first_start;
 mod fleet;
+#[cfg(test)]
+pub mod generated;
 mod habits;
 mod journal;
 mod journal_format;
@@ -46,8 +48,8 @@ mod view;
 pub use capacity::Capacity;
 pub use cluster::{Cluster, Member};
 pub use cluster_state::{
-    ClusterState, ClusterStates, Configs, Ensemble, MIN_ISR, MinIsr, Snapshot, is_dynamic, partition_name, same_value,
-    value_from,
+    ClusterState, ClusterStates, Configs, Ensemble, Load, MIN_ISR, MinIsr, Snapshot, is_dynamic, partition_name,
+    same_value, value_from,
 };
 pub use commit::Commit;
 pub use entry::{Attributes, Entry, Kind, Principal, file_name, is_within, join, parent};

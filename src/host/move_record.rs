@@ -62,10 +62,10 @@ impl MoveRecord {
 
     /// A topic's own value once the loans are given back.
     pub fn without_loan(&self, topic: &str, key: &str, own: String) -> Option<String> {
-        let is_it = |loan: &&Loan| {
-            matches!(&loan.holder, Holder::Topic(name) if name == topic) && loan.key == key && loan.value == own
-        };
-        self.loans.iter().find(is_it).map_or(Some(own.clone()), |loan| loan.previous.clone())
+        let first = Loan { holder: Holder::Topic(topic.to_owned()), key: key.to_owned(), value: own, previous: None };
+        let is_it = |it: &&Loan| (&it.holder, &it.key, &it.value) == (&first.holder, &first.key, &first.value);
+        let loan = self.loans.range(&first..).next().filter(is_it);
+        loan.map_or(Some(first.value), |loan| loan.previous.clone())
     }
 
     /// From a host's records, one to a line.
@@ -124,8 +124,8 @@ impl Cluster {
 
     /// Runs a script on the locked hosts, and returns what those said on which it worked.
     async fn on_a_majority(&self, doing: &str, script: &str) -> Result<Vec<Vec<u8>>> {
-        let locked = self.members.values().filter(|member| member.remote.lock_holder().is_some());
-        let results = join_all(locked.map(|member| member.remote.must(&member.admin, doing, script.to_owned()))).await;
+        let results =
+            join_all(self.locked().map(|member| member.remote.must(&member.admin, doing, script.to_owned()))).await;
         let most_fail = results.iter().filter(|result| result.is_err()).count() * 2 >= results.len();
         results.into_iter().filter(|result| most_fail || result.is_ok()).map(|result| Ok(result?.stdout)).collect()
     }

@@ -76,10 +76,16 @@ impl Start {
 
 impl View<'_> {
     pub fn next_start(&mut self, node: &Node) -> Viewed<NextStart> {
+        let cluster = if node.process.is_some() { attempt(self.cluster(node)).map(Result::ok) } else { Ok(None) };
+        let running = cluster.iter().flatten().find_map(|cluster| cluster.configs.get(&node.id));
+        let next = self.next_start_beside(node, running);
+        cluster.and(next)
+    }
+
+    /// `running` is what Kafka says that the node runs with.
+    pub fn next_start_beside(&mut self, node: &Node, running: Option<&Configs>) -> Viewed<NextStart> {
         let (next, disk, capacity) = (self.start(node), self.unstaged(|view| view.start(node)), self.capacity());
-        let cluster = if node.process.is_some() { attempt(self.cluster(node))?.ok() } else { None };
         let (next, disk, capacity) = (next?, disk?, capacity?);
-        let running = cluster.as_ref().and_then(|cluster| cluster.configs.get(&node.id));
         let mut changes = property_changes(&node.properties, &next.properties, running);
         changes.iter_mut().for_each(|it| it.was_on_disk = disk.properties.get(&it.key) == it.to.as_ref());
         let digest = next.digest();

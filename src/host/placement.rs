@@ -72,7 +72,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::host::topics::tests::snapshot;
+    use crate::host::generated::{huge_sizes, snapshot};
 
     const NAMES: [Option<&str>; 5] = [None, Some("a"), Some("b"), Some("c"), Some("d")];
 
@@ -151,12 +151,14 @@ mod tests {
     }
 
     #[test]
-    fn two_hundred_thousand_partitions_are_placed_level() {
-        let names: Vec<String> = (0..20_000).map(|number| format!("t{number}")).collect();
-        let topics: Vec<_> = names.iter().map(|name| (name.as_str(), 10, 1)).collect();
-        let racks = in_turn(30, 3);
-        let moves = place(&snapshot(30, &topics), &racks, |_| Some(3));
-        assert_eq!(moves.len(), 200_000);
-        assert!(spread(&racks, &moves) <= 20, "{}", spread(&racks, &moves));
+    fn the_replicas_of_a_huge_cluster_are_placed_level() {
+        let racks = in_turn(200, 4);
+        for snapshot in huge_sizes() {
+            let began = std::time::Instant::now();
+            let moves = place(&snapshot, &racks, |_| Some(4));
+            println!("{} partitions: placing a replica of each took {:?}", moves.len(), began.elapsed());
+            assert_eq!(moves.len(), snapshot.partitions.len());
+            assert!(spread(&racks, &moves) <= 20, "{}", spread(&racks, &moves));
+        }
     }
 }

@@ -30,6 +30,13 @@ stop_unit() {
   done
 }
 
+restore_stop_timeout() {
+  [ -f "$patience" ] || return 0
+  rm -f "$patience"
+  rmdir "${patience%/*}" 2>/dev/null
+  systemctl daemon-reload
+}
+
 stop_old_process() {
   note_in_mark stopped true
   k_same_process "$job_pid" "$job_started" || return 0
@@ -55,6 +62,8 @@ start_unit() {
   systemctl reset-failed "$job_unit" 2>/dev/null
   systemctl start "$job_unit" || return 1
   main=$(main_pid)
+  # A reload is slow, and nothing waits for one while the JVM starts.
+  restore_stop_timeout
   while still_runs; do
     ! is_listening "$@" || return 0
     sleep 0.1
@@ -125,10 +134,6 @@ stop)
 esac
 # shellcheck disable=SC2086 # A list of unit names.
 [ -z "$dependants" ] || systemctl start --no-block $dependants
-if [ -f "$patience" ]; then
-  rm -f "$patience"
-  rmdir "${patience%/*}" 2>/dev/null
-  systemctl daemon-reload
-fi
+restore_stop_timeout
 say phase "$result"
 rm -f "$0"

@@ -9,7 +9,7 @@ use futures::future::{join_all, try_join_all};
 use super::cluster::{Cluster, PROMPTLY, promptly};
 use super::cluster_state::{ClusterState, Configs, Ensemble, MIN_ISR, MinIsr, Snapshot};
 use super::listeners::split_address;
-use crate::kafka::{Metadata, Partition, Quorum, Resource, Source, ZooKeeperMode, zookeeper_mode};
+use crate::kafka::{Metadata, Partition, Quorum, Resource, Source, zookeeper_serves};
 use crate::model::{Error, Failure, Result};
 
 /// Kafka's own `controller.quorum.fetch.timeout.ms`: a voter further behind than this starts an election.
@@ -22,14 +22,13 @@ type Answers = BTreeMap<i32, Result<Configs>>;
 impl Cluster {
     /// A snapshot with the whole running configuration of every node.
     pub async fn state(&self) -> Result<ClusterState> {
-        let controllers = self.members.values().filter(|member| !member.node.is_broker()).map(|member| member.node.id);
-        let (surveyed, controllers) = tokio::join!(self.survey(&[], None), self.ask_configs(controllers, None));
-        let (snapshot, brokers) = surveyed?;
+        let (snapshot, answers) = self.survey(&[], None).await?;
         let witness = snapshot.witnesses.first().copied().unwrap_or_default();
         let has_eligible_leader_replicas =
             self.ask(witness, async |client| Ok(client.has_eligible_leader_replicas())).await?;
-        let configs = brokers.into_iter().chain(controllers).filter_map(|(id, configs)| Some((id, configs.ok()?)));
+        let configs = answers.into_iter().filter_map(|(id, configs)| Some((id, configs.ok()?)));
         Ok(ClusterState {
+            loads: snapshot.loads(),
             snapshot,
             configs: configs.collect(),
             has_eligible_leader_replicas,
@@ -56,9 +55,17 @@ impl Cluster {
     }
 
     async fn survey(&self, involved: &[i32], keys: Option<&[&str]>) -> Result<(Snapshot, Answers)> {
-        let members = self.members.values().filter(|member| member.node.is_broker()).map(|member| member.node.id);
-        let known: BTreeSet<i32> = members.chain(self.advertised.lock().await.keys().copied()).collect();
-        let mut answers = self.ask_configs(known.iter().copied(), keys).await;
+        let (brokers, mut controllers): (BTreeSet<i32>, BTreeSet<i32>) =
+            self.members.keys().partition(|id| self.members[id].node.is_broker());
+        let known: BTreeSet<i32> = brokers.into_iter().chain(self.advertised.lock().await.keys().copied()).collect();
+        if keys.is_some() {
+            // Many a controller is closed to this login, and snapshots are too frequent to try each time.
+            controllers = &controllers & &self.connected().await;
+        }
+        let (mut answers, controllers) = tokio::join!(
+            self.ask_configs(known.iter().copied(), keys),
+            self.ask_configs(controllers.into_iter(), keys)
+        );
         let (mut asked, others): (Vec<i32>, Vec<i32>) = answering(&answers).partition(|id| involved.contains(id));
         let others = others.into_iter().take(if asked.is_empty() { 2 } else { 1 });
         // The first witness is asked the most, so it should be one that stays up.
@@ -67,8 +74,8 @@ impl Cluster {
 
         let views = try_join_all(asked.iter().map(|&id| self.metadata_from(id)));
         // A connection serves one request at a time, so those that must be prompt go first.
-        let (quorum, views) = tokio::try_join!(self.quorum(first), views)?;
-        let metadata = merged(views);
+        let (quorum, views) = tokio::try_join!(biased; self.quorum(first), views)?;
+        let metadata = views.into_iter().reduce(merged).unwrap_or_default();
         self.advertised.lock().await.extend(metadata.brokers.iter().map(|broker| (broker.id, broker.clone())));
         let listed = metadata.brokers.iter().map(|broker| broker.id);
         let replicas = metadata.partitions.iter().flat_map(|partition| partition.replicas.iter().copied());
@@ -83,28 +90,33 @@ impl Cluster {
         snapshot.answering = answering(&answers).collect();
         snapshot.partitions = metadata.partitions;
 
-        let (reassigning, sound_voters, ensemble) = tokio::try_join!(
-            promptly(self.ask(snapshot.admin_broker(), async |client| client.reassignments().await)),
-            self.sound_voters(first, quorum.as_ref(), &snapshot),
+        let alive = answering(&answers).chain(answering(&controllers)).collect();
+        let (reassigning, sound_voters, ensemble, min_isr, (replica_bytes, hidden_topics)) = tokio::try_join!(
+            biased;
+            promptly(self.ask(snapshot.admin_broker(), async |client| client.moves().await)),
+            self.sound_voters(first, quorum.as_ref(), &snapshot.brokers, &alive),
             self.ensemble(),
+            self.min_isr(first, &snapshot, &answers),
+            self.disks(first, &snapshot),
         )?;
-        let (min_isr, (replica_bytes, hidden_topics)) =
-            tokio::try_join!(self.min_isr(first, &snapshot.partitions, &answers), self.disks(first, &snapshot))?;
         // The rest were deleted a moment ago.
         snapshot.partitions.retain(|partition| min_isr.contains_key(&partition.topic));
-        let reassigning = reassigning.into_iter().collect();
+        let reassigning = reassigning.into_iter().map(|it| (it.topic, it.index)).collect();
+        answers.extend(controllers);
         Ok((
             Snapshot { min_isr, reassigning, replica_bytes, hidden_topics, sound_voters, ensemble, ..snapshot },
             answers,
         ))
     }
 
+    /// What a node runs with: these keys, or all.
+    pub async fn configs_of(&self, id: i32, keys: Option<&[&str]>) -> Result<Configs> {
+        let configs = promptly(self.ask(id, async |client| client.configs(&[Resource::Broker(id)], keys).await));
+        Ok(configs.await?.pop().flatten().unwrap_or_default())
+    }
+
     async fn ask_configs(&self, nodes: impl Iterator<Item = i32>, keys: Option<&[&str]>) -> Answers {
-        let ask = async |id| {
-            let configs = promptly(self.ask(id, async |client| client.configs(&[Resource::Broker(id)], keys).await));
-            (id, configs.await.map(|mut configs| configs.pop().flatten().unwrap_or_default()))
-        };
-        join_all(nodes.map(ask)).await.into_iter().collect()
+        join_all(nodes.map(async |id| (id, self.configs_of(id, keys).await))).await.into_iter().collect()
     }
 
     async fn metadata_from(&self, id: i32) -> Result<Metadata> {
@@ -127,18 +139,23 @@ impl Cluster {
         .await
     }
 
-    /// A voter that has just died still looks caught up. One that is no broker must be seen to fetch again.
-    async fn sound_voters(&self, broker: i32, first: Option<&Quorum>, snapshot: &Snapshot) -> Result<BTreeSet<i32>> {
+    /// A voter that has just died still looks caught up, so it must have answered. One that is no broker may instead
+    /// be seen to fetch again.
+    async fn sound_voters(
+        &self,
+        broker: i32,
+        first: Option<&Quorum>,
+        brokers: &BTreeSet<i32>,
+        answering: &BTreeSet<i32>,
+    ) -> Result<BTreeSet<i32>> {
         let Some(first) = first else { return Ok(BTreeSet::new()) };
         let fetched = |quorum: &Quorum, id| quorum.voters.iter().find(|voter| voter.id == id)?.last_fetch_ms;
         let (began, mut latest) = (Instant::now(), first.clone());
         loop {
-            let is_alive = |id: &i32| match snapshot.brokers.contains(id) {
-                true => snapshot.answering.contains(id),
-                false => latest.leader == Some(*id) || fetched(&latest, *id) > fetched(first, *id),
-            };
+            let is_active = |id: i32| latest.leader == Some(id) || fetched(&latest, id) > fetched(first, id);
+            let is_alive = |id: &i32| answering.contains(id) || !brokers.contains(id) && is_active(*id);
             let caught_up = caught_up(&latest);
-            let is_settled = caught_up.iter().all(|id| snapshot.brokers.contains(id) || is_alive(id));
+            let is_settled = caught_up.iter().all(|id| brokers.contains(id) || is_alive(id));
             if is_settled || began.elapsed() > VOTER_SILENCE {
                 return Ok(caught_up.into_iter().filter(is_alive).collect());
             }
@@ -148,15 +165,10 @@ impl Cluster {
     }
 
     /// A topic's leader enforces its own broker's value, so while the brokers differ the highest counts.
-    async fn min_isr(
-        &self,
-        broker: i32,
-        partitions: &[Partition],
-        answers: &Answers,
-    ) -> Result<HashMap<Arc<str>, MinIsr>> {
+    async fn min_isr(&self, broker: i32, snapshot: &Snapshot, answers: &Answers) -> Result<HashMap<Arc<str>, MinIsr>> {
         let number = |configs: &Configs| configs.get(MIN_ISR)?.value.as_ref()?.parse::<usize>().ok();
         let highest = answers.values().flatten().filter_map(number).max().unwrap_or(1);
-        let topics: BTreeSet<&Arc<str>> = partitions.iter().map(|partition| &partition.topic).collect();
+        let topics: Vec<&Arc<str>> = snapshot.topics().map(|partitions| &partitions[0].topic).collect();
         let configs = self.topic_configs(broker, topics.iter().map(|topic| &***topic)).await?;
         let min_isr = |configs: Configs| {
             let is_inherited = configs.get(MIN_ISR).is_none_or(|config| config.source != Source::Topic);
@@ -192,9 +204,8 @@ impl Cluster {
             let replicas = dirs.into_iter().flat_map(|dir| dir.partitions);
             replica_bytes.extend(replicas.map(|(topic, index, bytes)| ((id, topic, index), bytes)));
         }
-        let seen: BTreeSet<&str> = snapshot.partitions.iter().map(|partition| &*partition.topic).collect();
-        let unseen: BTreeSet<&str> =
-            replica_bytes.keys().map(|(_, topic, _)| &**topic).filter(|t| !seen.contains(t)).collect();
+        let on_disk = replica_bytes.keys().map(|(_, topic, _)| &**topic);
+        let unseen: BTreeSet<&str> = on_disk.filter(|topic| snapshot.partitions_of(topic).is_empty()).collect();
         // Folders of deleted topics linger on disk. Asking by name tells them from topics that are denied.
         let mut hidden: BTreeSet<String> = match self.topic_configs(broker, unseen.iter().copied()).await {
             Ok(configs) => unseen.iter().zip(configs).filter_map(|(topic, it)| it.map(|_| topic.to_string())).collect(),
@@ -227,8 +238,8 @@ impl Cluster {
         let servers = connect.split('/').next().unwrap_or_default().split(',').map(str::trim);
         let ask = async |server: &str| {
             let (host, port) = split_address(server).unwrap_or((server, 2181));
-            let mode = promptly(async { zookeeper_mode(self.tunnel(host, port).await?).await }).await;
-            (server.to_owned(), mode.is_ok_and(|mode| mode != ZooKeeperMode::NotServing))
+            let serves = promptly(async { zookeeper_serves(self.tunnel(host, port).await?).await }).await;
+            (server.to_owned(), serves == Ok(true))
         };
         let mut ensemble = Ensemble::default();
         for (server, is_serving) in join_all(servers.map(ask)).await {
@@ -269,25 +280,50 @@ fn caught_up(quorum: &Quorum) -> BTreeSet<i32> {
 }
 
 /// Where witnesses disagree, the worse account counts.
-fn merged(views: Vec<Metadata>) -> Metadata {
-    let mut views = views.into_iter();
-    let mut whole = views.next().unwrap_or(Metadata {
-        cluster_id: String::new(),
-        controller: -1,
-        brokers: vec![],
-        partitions: vec![],
-    });
-    let key = |partition: &Partition| (partition.topic.clone(), partition.index);
-    let mut partitions: BTreeMap<_, _> =
-        whole.partitions.drain(..).map(|partition| (key(&partition), partition)).collect();
-    for view in views {
-        whole.brokers.extend(view.brokers);
-        for other in view.partitions {
-            let partition = partitions.entry(key(&other)).or_insert_with(|| other.clone());
+fn merged(mut whole: Metadata, other: Metadata) -> Metadata {
+    whole.brokers.extend(other.brokers);
+    whole.partitions.extend(other.partitions);
+    // Both are sorted, so this is a merge, and the first witness's account comes first.
+    whole.partitions.sort_by(|a, b| (&a.topic, a.index).cmp(&(&b.topic, b.index)));
+    whole.partitions.dedup_by(|other: &mut Partition, partition| {
+        let is_same = other.index == partition.index && other.topic == partition.topic;
+        if is_same {
             partition.isr.retain(|id| other.isr.contains(id));
-            partition.offline.extend(other.offline);
+            partition.offline.append(&mut other.offline);
             partition.leader = other.leader.and(partition.leader);
         }
+        is_same
+    });
+    whole
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::generated::{huge_sizes, snapshot};
+
+    fn view(partitions: Vec<Partition>) -> Metadata {
+        Metadata { partitions, ..Metadata::default() }
     }
-    Metadata { partitions: partitions.into_values().collect(), ..whole }
+
+    #[test]
+    fn the_worse_account_counts_and_no_partition_is_lost() {
+        let whole = snapshot(3, &[("a", 2, 3), ("b", 1, 3), ("c", 1, 3)]).partitions;
+        let (mut one, mut other) = (whole[1..].to_vec(), whole[..3].to_vec());
+        (one[0].isr, other[1].isr, other[2].leader, other[2].offline) = (vec![2, 3], vec![2, 1], None, vec![3]);
+        let mut expected = whole.clone();
+        (expected[1].isr, expected[2].leader, expected[2].offline) = (vec![2], None, vec![3]);
+        assert_eq!(merged(view(one), view(other)).partitions, expected);
+    }
+
+    #[test]
+    fn the_witnesses_of_a_huge_cluster_are_merged() {
+        for snapshot in huge_sizes() {
+            let (one, other) = (view(snapshot.partitions.clone()), view(snapshot.partitions.clone()));
+            let began = Instant::now();
+            let whole = merged(one, other);
+            println!("{} partitions: the merge of two witnesses took {:?}", whole.partitions.len(), began.elapsed());
+            assert!(whole.partitions == snapshot.partitions);
+        }
+    }
 }

@@ -165,7 +165,8 @@ impl ClusterState {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::topics::tests::{snapshot, wish};
+    use crate::host::generated::snapshot;
+    use crate::host::topics::tests::wish;
     use crate::host::{Holder, Loan};
     use crate::kafka::{Config, Type};
 

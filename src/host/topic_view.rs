@@ -159,7 +159,8 @@ impl Cluster {
 mod tests {
     use super::*;
     use crate::host::Loan;
-    use crate::host::topics::tests::{snapshot, wish};
+    use crate::host::generated::snapshot;
+    use crate::host::topics::tests::wish;
 
     #[test]
     fn the_forecast_says_which_topics_will_still_be_small() {

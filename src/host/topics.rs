@@ -124,24 +124,7 @@ impl Snapshot {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use crate::host::MinIsr;
-
-    /// Whole, with each topic given as its name, its partitions and its replicas.
-    pub fn snapshot(brokers: i32, topics: &[(&str, i32, i32)]) -> Snapshot {
-        let mut snapshot = Snapshot { brokers: (1..=brokers).collect(), ..Snapshot::default() };
-        snapshot.answering = snapshot.brokers.clone();
-        for (first, (topic, partitions, replicas)) in (0..).zip(topics) {
-            let topic: std::sync::Arc<str> = (*topic).into();
-            snapshot.min_isr.insert(topic.clone(), MinIsr { value: 1, is_inherited: true });
-            snapshot.partitions.extend((0..*partitions).map(|index| {
-                let replicas: Vec<i32> = (0..*replicas).map(|nth| 1 + (first + index + nth) % brokers).collect();
-                let (topic, leader, isr) = (topic.clone(), Some(replicas[0]), replicas.clone());
-                Partition { topic, index, leader, replicas, isr, offline: Vec::new() }
-            }));
-        }
-        snapshot.partitions.sort_by_key(|it| (it.topic.clone(), it.index));
-        snapshot
-    }
+    use crate::host::generated::snapshot;
 
     /// From words such as `replicas=3 retention.ms=5`; a key with no value is `null`.
     pub fn wish(words: &str) -> Wish {

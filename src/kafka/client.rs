@@ -85,7 +85,7 @@ impl Client {
             .check(reply.error_code, reply.error_message.as_ref())?;
         // The bits are the codes of Kafka's AclOperation.
         let may = |operation: u8| reply.cluster_authorized_operations & (1 << operation) != 0;
-        Ok(Permissions { alter: may(7), describe: may(8), describe_configs: may(10), alter_configs: may(11) })
+        Ok(Permissions { alter: may(7), alter_configs: may(11) })
     }
 }
 
@@ -129,25 +129,15 @@ fn read_quorum(reply: &DescribeQuorumResponse) -> Result<Quorum> {
     action.check(reply.error_code, reply.error_message.as_ref())?;
     let log = reply.topics.iter().flat_map(|topic| &topic.partitions).next().ok_or_else(|| action.unanswered())?;
     action.check(log.error_code, log.error_message.as_ref())?;
-    let replicas = |states: &[ReplicaState]| {
-        let time = |ms: i64| (ms >= 0).then_some(ms);
-        let replica = |state: &ReplicaState| Replica {
-            id: state.replica_id.0,
-            end_offset: state.log_end_offset,
-            last_fetch_ms: time(state.last_fetch_timestamp),
-            last_caught_up_ms: time(state.last_caught_up_timestamp),
-        };
-        let mut replicas: Vec<Replica> = states.iter().map(replica).collect();
-        replicas.sort_by_key(|replica| replica.id);
-        replicas
+    let time = |ms: i64| (ms >= 0).then_some(ms);
+    let voter = |state: &ReplicaState| Replica {
+        id: state.replica_id.0,
+        end_offset: state.log_end_offset,
+        last_fetch_ms: time(state.last_fetch_timestamp),
+        last_caught_up_ms: time(state.last_caught_up_timestamp),
     };
-    Ok(Quorum {
-        leader: node(log.leader_id),
-        epoch: log.leader_epoch,
-        high_watermark: log.high_watermark,
-        voters: replicas(&log.current_voters),
-        observers: replicas(&log.observers),
-    })
+    let voters = log.current_voters.iter().map(voter).collect();
+    Ok(Quorum { leader: node(log.leader_id), high_watermark: log.high_watermark, voters })
 }
 
 pub(super) fn read_log_dirs(reply: &DescribeLogDirsResponse) -> Result<Vec<LogDir>> {

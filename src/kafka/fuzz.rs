@@ -4,7 +4,7 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Encodable, Message};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
-use super::{Client, Resource, Security, security, zookeeper_mode};
+use super::{Client, Resource, Security, security, zookeeper_serves};
 
 /// With the tagged fields of its header.
 fn reply<M: Encodable + Message>(message: M) -> Vec<u8> {
@@ -58,7 +58,7 @@ pub fn feed(input: &[u8]) {
         tokio::spawn(node(far, input.to_vec()));
         let client = Client::connect(near, "", &Security::default()).await.unwrap();
         let _ = (client.metadata().await, client.quorum().await, client.log_dirs().await);
-        let _ = (client.cluster_permissions().await, client.reassignments().await);
+        let _ = (client.cluster_permissions().await, client.moves().await);
         let _ = client.configs(&[Resource::ClusterDefaults], None).await;
         let _ = client.alter_configs(&Resource::ClusterDefaults, &[], true).await;
         let _ = client.elect_preferred(&[("t".to_owned(), 0)]).await;
@@ -66,6 +66,6 @@ pub fn feed(input: &[u8]) {
         let new = [super::NewTopic { name: "t".into(), partitions: 1, replicas: 1, config: Vec::new() }];
         let _ = (client.reassign(&moves).await, client.create_topics(&new, true).await);
         let _ = client.add_partitions(&[("t".to_owned(), 2)]).await;
-        let _ = zookeeper_mode(tokio::io::join(input, tokio::io::sink())).await;
+        let _ = zookeeper_serves(tokio::io::join(input, tokio::io::sink())).await;
     });
 }

@@ -27,12 +27,7 @@ impl Client {
         Ok(())
     }
 
-    /// The partitions whose replicas are being moved, sorted.
-    pub async fn reassignments(&self) -> Result<Vec<(String, i32)>> {
-        Ok(self.moves().await?.into_iter().map(|it| (it.topic, it.index)).collect())
-    }
-
-    /// The same, with the replicas that each had and will have.
+    /// The partitions whose replicas are being moved, sorted, with the replicas that each had and will have.
     pub async fn moves(&self) -> Result<Vec<Move>> {
         let request = ListPartitionReassignmentsRequest::default().with_topics(None).with_timeout_ms(SERVER_TIMEOUT_MS);
         let reply = self.connection.call(&request).await?;

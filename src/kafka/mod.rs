@@ -18,4 +18,4 @@ pub use configs::ConfigChange;
 pub use security::{Security, certificate_expiry, tls_provider};
 pub use snapshot::{Broker, Config, LogDir, Metadata, Partition, Permissions, Quorum, Replica, Resource, Source, Type};
 pub use topics::{Move, NewTopic};
-pub use zookeeper::{ZooKeeperMode, zookeeper_mode};
+pub use zookeeper::zookeeper_serves;

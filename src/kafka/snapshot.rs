@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// One broker's view of the cluster, which may be stale. Topics that the login may not describe are left out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
     pub cluster_id: String,
     /// Under KRaft this is a random broker: the active controller is [`Quorum::leader`].
@@ -38,10 +38,8 @@ pub struct Partition {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quorum {
     pub leader: Option<i32>,
-    pub epoch: i32,
     pub high_watermark: i64,
     pub voters: Vec<Replica>,
-    pub observers: Vec<Replica>,
 }
 
 /// Times are on the leader's clock, and missing until the replica has fetched from that leader.
@@ -117,11 +115,9 @@ pub struct LogDir {
     pub partitions: Vec<(String, i32, u64)>,
 }
 
-/// What the login may do to the cluster resource. Without `describe`, Kafka reports none of the others.
+/// What the login may do to the cluster resource. Without Describe on it, Kafka reports neither.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Permissions {
-    pub describe: bool,
     pub alter: bool,
-    pub describe_configs: bool,
     pub alter_configs: bool,
 }

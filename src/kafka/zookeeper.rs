@@ -1,4 +1,4 @@
-//! Asks a ZooKeeper server for its part in the ensemble.
+//! Asks a ZooKeeper server whether it serves as a part of its ensemble.
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -7,17 +7,8 @@ use crate::model::{Error, Result};
 
 const MAX_REPLY_BYTES: u64 = 16 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ZooKeeperMode {
-    Leader,
-    Follower,
-    Observer,
-    Standalone,
-    NotServing,
-}
-
 /// Uses `srvr`, the one command that ZooKeeper allows by default.
-pub async fn zookeeper_mode(mut stream: impl AsyncRead + AsyncWrite + Send + Unpin) -> Result<ZooKeeperMode> {
+pub async fn zookeeper_serves(mut stream: impl AsyncRead + AsyncWrite + Send + Unpin) -> Result<bool> {
     let mut reply = Vec::new();
     let ask = async {
         stream.write_all(b"srvr").await?;
@@ -28,14 +19,9 @@ pub async fn zookeeper_mode(mut stream: impl AsyncRead + AsyncWrite + Send + Unp
     // ZooKeeper may reset the connection after a whole reply.
     let reply = String::from_utf8_lossy(&reply);
     match reply.lines().find_map(|line| line.strip_prefix("Mode: ")) {
-        Some("leader") => Ok(ZooKeeperMode::Leader),
-        Some("follower") => Ok(ZooKeeperMode::Follower),
-        Some("observer") => Ok(ZooKeeperMode::Observer),
-        Some("standalone") => Ok(ZooKeeperMode::Standalone),
-        Some("read-only") => Ok(ZooKeeperMode::NotServing),
-        _ if reply.contains("not currently serving requests") => Ok(ZooKeeperMode::NotServing),
-        _ if reply.contains("not in the whitelist") => Err(Error::refused("ZooKeeper does not allow the srvr command")
-            .hint("add srvr to 4lw.commands.whitelist in its config")),
+        Some("leader" | "follower" | "observer" | "standalone") => Ok(true),
+        Some("read-only") => Ok(false),
+        _ if reply.contains("not currently serving requests") => Ok(false),
         _ => Err(match ended {
             Err(error) => Error::task(format!("ZooKeeper did not answer srvr: {error}")),
             Ok(_) => Error::task("the answer to srvr names no ZooKeeper mode")
@@ -52,13 +38,13 @@ mod tests {
     #[tokio::test]
     async fn reads_the_mode() {
         for (reply, mode) in [
-            ("Zookeeper version: 3.8.4\nZxid: 0x1\nMode: follower\nNode count: 5\n", Ok(ZooKeeperMode::Follower)),
-            ("This ZooKeeper instance is not currently serving requests\n", Ok(ZooKeeperMode::NotServing)),
-            ("srvr is not executed because it is not in the whitelist.\n", Err(Failure::Refused)),
+            ("Zookeeper version: 3.8.4\nZxid: 0x1\nMode: follower\nNode count: 5\n", Ok(true)),
+            ("This ZooKeeper instance is not currently serving requests\n", Ok(false)),
+            ("Mode: read-only\n", Ok(false)),
             ("", Err(Failure::Task)),
         ] {
             let mut asked = Vec::new();
-            let found = zookeeper_mode(tokio::io::join(reply.as_bytes(), &mut asked)).await;
+            let found = zookeeper_serves(tokio::io::join(reply.as_bytes(), &mut asked)).await;
             assert_eq!((found.map_err(|error| error.failure), asked), (mode, b"srvr".to_vec()));
         }
     }

@@ -96,9 +96,7 @@ impl Roller {
         }
         let node = key.broker.unwrap_or(state.snapshot.admin_broker());
         let (trips, _) = judge_properties(std::slice::from_ref(&change), &BTreeMap::new(), node, &state);
-        if let Some(trip) = trips.into_iter().find(|trip| !settings.waivers.allow(trip)) {
-            return Err(trip.into());
-        }
+        settings.heed(trips)?;
         let mut step = Edit { after: edit.before.clone(), ..edit.clone() };
         for value in steps_of(key, edit) {
             step.before = std::mem::replace(&mut step.after, State::Value(value.clone()));

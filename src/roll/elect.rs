@@ -9,23 +9,25 @@ use crate::kafka::Partition;
 use crate::model::{Error, Failure, Result, count, some_of};
 
 /// The partitions that are off their preferred leader, with that replica.
-pub fn misplaced(snapshot: &Snapshot) -> impl Iterator<Item = (&Partition, i32)> {
+pub(super) fn misplaced(snapshot: &Snapshot) -> impl Iterator<Item = (&Partition, i32)> {
     let preferred = snapshot.partitions.iter().filter_map(|partition| Some((partition, *partition.replicas.first()?)));
     preferred.filter(|(partition, preferred)| partition.leader != Some(*preferred))
 }
 
 impl Roller {
+    /// `proof` has just shown the node in sync.
     pub(super) async fn give_back_leaders(
         &mut self,
         cluster: &Cluster,
         node: &Node,
+        proof: Snapshot,
         settings: &Settings,
     ) -> Result<()> {
         // A hold stops the next step; this node's restart is still settled.
         if !node.is_broker() || self.obey_holds(cluster, [node.host.as_str()]).await.is_err() {
             return Ok(());
         }
-        self.elect(cluster, &node.host, |preferred| preferred == node.id, settings).await.map(drop)
+        self.elect(cluster, &node.host, Some(proof), |preferred| preferred == node.id, settings).await.map(drop)
     }
 
     /// Over all partitions, but for those whose preferred replica is on a held host.
@@ -37,7 +39,7 @@ impl Roller {
     ) -> Result<()> {
         let held = self.obey_holds(cluster, []).await?;
         let is_wanted = |preferred| !held.contains(&preferred) && only.is_none_or(|only| only.contains(&preferred));
-        let left = self.elect(cluster, "leaders", is_wanted, settings).await?;
+        let left = self.elect(cluster, "leaders", None, is_wanted, settings).await?;
         self.applied.leaders_misplaced += left.len();
         let text = match left.len() {
             0 if held.is_empty() && only.is_none() => "every partition is on its preferred leader".to_owned(),
@@ -52,18 +54,23 @@ impl Roller {
         Ok(())
     }
 
-    /// Returns the partitions that it could not move.
+    /// Starts from `seen`, if that is given. Returns the partitions that it could not move.
     async fn elect(
         &mut self,
         cluster: &Cluster,
         subject: &str,
+        mut seen: Option<Snapshot>,
         is_wanted: impl Fn(i32) -> bool,
         settings: &Settings,
     ) -> Result<Vec<String>> {
         let mut patience = Patience::new(settings.rejoin_timeout);
         let mut moved = BTreeSet::new();
         loop {
-            let awaited = match self.look(cluster, &[], &BTreeSet::new()).await? {
+            let look = match seen.take() {
+                Some(snapshot) => Ok(snapshot),
+                None => self.look(cluster, &[], &BTreeSet::new()).await?,
+            };
+            let awaited = match look {
                 Err(no_evidence) => no_evidence,
                 Ok(snapshot) => {
                     let wanted = misplaced(&snapshot).filter(|(_, preferred)| is_wanted(*preferred));
@@ -80,8 +87,11 @@ impl Roller {
                     let elected = cluster
                         .ask(snapshot.admin_broker(), async |client| client.elect_preferred(&partitions).await)
                         .await;
+                    let is_first = moved.is_empty();
                     moved.extend(partitions);
                     match elected {
+                        // Kafka answers when it has made the change, so the next look most likely shows it.
+                        Ok(()) if is_first => continue,
                         Ok(()) => format!("{} to move", count(ready.len(), "leader")),
                         Err(error) if error.failure == Failure::Task => error.cause,
                         Err(error) => return Err(error),

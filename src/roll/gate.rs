@@ -79,9 +79,7 @@ pub fn gate(snapshot: &Snapshot, stopping: &BTreeSet<i32>, waivers: &Waivers) ->
 /// What stands against ever stopping these nodes, even one at a time.
 pub fn never(snapshot: &Snapshot, stopping: &BTreeSet<i32>, waivers: &Waivers) -> Vec<Trip> {
     let stopping: BTreeSet<i32> = stopping.iter().copied().filter(|id| !is_exempt(snapshot, *id)).collect();
-    let touched =
-        snapshot.partitions.iter().filter(|partition| partition.replicas.iter().any(|id| stopping.contains(id)));
-    let thin: BTreeMap<&str, (usize, usize)> = touched
+    let thin: BTreeMap<&str, (usize, usize)> = touched(snapshot, &stopping)
         .filter_map(|partition| {
             Some((&*partition.topic, (partition.replicas.len(), snapshot.min_isr.get(&partition.topic)?.value)))
         })
@@ -110,28 +108,26 @@ pub fn never(snapshot: &Snapshot, stopping: &BTreeSet<i32>, waivers: &Waivers) -
     trips
 }
 
-/// Whether a broker serves no one: it does not answer, or is in none of its ISRs.
-pub fn is_out(snapshot: &Snapshot, id: i32) -> bool {
-    snapshot.brokers.contains(&id) && (!snapshot.answering.contains(&id) || is_in_no_isr(snapshot, id))
-}
-
-fn is_in_no_isr(snapshot: &Snapshot, id: i32) -> bool {
-    let mut replicas = snapshot.replicas_on(id).peekable();
-    replicas.peek().is_some() && replicas.all(|partition| !partition.isr.contains(&id))
+/// The brokers that serve no one: they do not answer, or are in none of their ISRs.
+pub fn brokers_out(snapshot: &Snapshot) -> BTreeSet<i32> {
+    let loads = snapshot.loads();
+    let is_in_no_isr = |id| loads.get(id).is_some_and(|load| load.replicas > 0 && load.in_isr == 0);
+    snapshot.brokers.iter().filter(|id| !snapshot.answering.contains(id) || is_in_no_isr(id)).copied().collect()
 }
 
 /// Stopping a broker that no partition counts on costs the partitions nothing.
 fn is_exempt(snapshot: &Snapshot, id: i32) -> bool {
-    snapshot.stalled.contains(&id) && snapshot.active_controller != Some(id) && is_in_no_isr(snapshot, id)
+    let mut replicas = snapshot.replicas_on(id).peekable();
+    snapshot.stalled.contains(&id)
+        && snapshot.active_controller != Some(id)
+        && replicas.peek().is_some()
+        && replicas.all(|partition| !partition.isr.contains(&id))
 }
 
 fn checks(snapshot: &Snapshot, stopping: &BTreeSet<i32>, is_degraded_allowed: bool) -> Check {
-    let unread = snapshot.partitions.iter().map(|it| &it.topic).filter(|topic| !snapshot.min_isr.contains_key(*topic));
-    none(
-        Reason::Unseen,
-        unread.map(|topic| &**topic).chain(snapshot.hidden_topics.iter().map(String::as_str)).collect::<BTreeSet<_>>(),
-    )?;
-    none(Reason::Recovering, stopping.iter().filter(|id| is_out(snapshot, **id) && !snapshot.stalled.contains(id)))?;
+    let unread = snapshot.topics().map(|it| &*it[0].topic).filter(|topic| !snapshot.min_isr.contains_key(*topic));
+    none(Reason::Unseen, unread.chain(snapshot.hidden_topics.iter().map(String::as_str)).collect::<BTreeSet<_>>())?;
+    none(Reason::Recovering, (&brokers_out(snapshot) & stopping).difference(&snapshot.stalled))?;
     let is_all_exempt = !stopping.is_empty() && stopping.iter().all(|id| is_exempt(snapshot, *id));
     if !is_degraded_allowed && !is_all_exempt {
         rest_is_whole(snapshot, stopping)?;
@@ -178,10 +174,13 @@ fn min_isr_is_kept(snapshot: &Snapshot, stopping: &BTreeSet<i32>) -> Check {
         let min_isr = snapshot.min_isr.get(&partition.topic).map_or(usize::MAX, |min_isr| min_isr.value);
         // For a topic with no replica to spare, which takes a waiver, likewise.
         let needed = min_isr.min(partition.replicas.len().saturating_sub(1));
-        partition.replicas.iter().any(|id| stopping.contains(id))
-            && snapshot.live_isr(partition).filter(|id| !stopping.contains(id)).count() < needed
+        snapshot.live_isr(partition).filter(|id| !stopping.contains(id)).count() < needed
     };
-    none(Reason::BelowMinIsr, snapshot.partitions.iter().filter(falls_short).map(partition_name))
+    none(Reason::BelowMinIsr, touched(snapshot, stopping).filter(falls_short).map(partition_name))
+}
+
+fn touched<'a>(snapshot: &'a Snapshot, stopping: &'a BTreeSet<i32>) -> impl Iterator<Item = &'a Partition> {
+    snapshot.partitions.iter().filter(|partition| partition.replicas.iter().any(|id| stopping.contains(id)))
 }
 
 #[cfg(test)]

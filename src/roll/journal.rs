@@ -2,7 +2,6 @@
 
 use futures::future::join_all;
 
-use super::lock::locked;
 use super::roller::Roller;
 use crate::host::{Cluster, Maintenance, Member, Node, Record};
 use crate::model::Result;
@@ -18,8 +17,8 @@ impl Roller {
     pub async fn journal(&self, cluster: &Cluster, broker: Option<i32>, record: &Record) -> Result<()> {
         let mut record = record.clone();
         record.cluster = Some(cluster.id.clone());
-        let own = locked(cluster).find(|member| Some(member.node.id) == broker);
-        let mut members: Vec<&Member> = own.map_or_else(|| locked(cluster).collect(), |own| vec![own]);
+        let own = cluster.locked().find(|member| Some(member.node.id) == broker);
+        let mut members: Vec<&Member> = own.map_or_else(|| cluster.locked().collect(), |own| vec![own]);
         members.sort_by_key(|member| &member.node.host);
         members.dedup_by_key(|member| &member.node.host);
         let writes = members.iter().map(|it| it.remote.must(&it.admin, "write the journal", record.script()));

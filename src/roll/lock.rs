@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 
 use super::patience::Patience;
 use super::roller::{Roller, Settings};
-use crate::host::{Cluster, Fleet, Identity, Member, Phase};
+use crate::host::{Cluster, Fleet, Identity, Phase};
 use crate::model::{Error, Failure, Result};
 
 impl Roller {
@@ -32,7 +32,7 @@ impl Roller {
         });
         join_all(attempts).await.into_iter().collect::<Result<()>>()?;
         for (id, nodes) in clusters {
-            let locked = locked(fleet.cluster(id)?).filter(|member| nodes.contains(&member.node.id)).count();
+            let locked = fleet.cluster(id)?.locked().filter(|member| nodes.contains(&member.node.id)).count();
             if locked * 2 <= nodes.len() {
                 let cause = format!(
                     "only {locked} of the cluster's {} nodes could be locked, and a run needs a majority",
@@ -46,11 +46,10 @@ impl Roller {
         Ok(())
     }
 
-    /// Waits while an earlier run's restart job is at work on one of the hosts. Returns whether there was one.
-    pub async fn await_jobs(&self, fleet: &Fleet, hosts: &[String], settings: &Settings) -> Result<bool> {
+    /// Waits while an earlier run's restart job is at work on one of the hosts.
+    pub async fn await_jobs(&self, fleet: &Fleet, hosts: &[String], settings: &Settings) -> Result<()> {
         let waits = hosts.iter().map(async |name| {
-            let (host, mut patience, mut has_waited) =
-                (fleet.host(name)?, Patience::new(settings.rejoin_timeout), false);
+            let (host, mut patience) = (fleet.host(name)?, Patience::new(settings.rejoin_timeout));
             loop {
                 self.interrupt.check()?;
                 let ledger = host.remote.ledger(&host.admin).await?;
@@ -66,13 +65,12 @@ impl Roller {
                     }
                     None => break,
                 }
-                has_waited = true;
                 patience.pause().await;
             }
             self.events.idle(name);
-            Ok(has_waited)
+            Ok(())
         });
-        Ok(try_join_all(waits).await?.contains(&true))
+        join_all(waits).await.into_iter().collect()
     }
 
     /// Refuses if the cluster or one of `hosts` is held, and otherwise returns the nodes on held hosts.
@@ -84,7 +82,7 @@ impl Roller {
     ) -> Result<BTreeSet<i32>> {
         let hosts: BTreeSet<&str> = hosts.into_iter().collect();
         let ledgers =
-            join_all(locked(cluster).map(async |member| (&member.node, member.remote.ledger(&member.admin).await)))
+            join_all(cluster.locked().map(async |member| (&member.node, member.remote.ledger(&member.admin).await)))
                 .await;
         let (asked, mut lost, mut held) = (ledgers.len(), Vec::new(), BTreeSet::new());
         for (node, ledger) in ledgers {
@@ -102,8 +100,4 @@ impl Roller {
         }
         Ok(held)
     }
-}
-
-pub(super) fn locked(cluster: &Cluster) -> impl Iterator<Item = &Member> {
-    cluster.members.values().filter(|member| member.remote.lock_holder().is_some())
 }

@@ -3,11 +3,14 @@
 mod dynamic;
 mod elect;
 mod gate;
+#[cfg(test)]
+mod huge_cluster;
 mod journal;
 mod lock;
 mod patience;
 mod proof;
 mod reassign;
+mod rejoin;
 mod restart;
 mod rollback;
 mod roller;
@@ -20,7 +23,6 @@ mod waves;
 mod window;
 
 pub use dynamic::{DynamicChanges, validate};
-pub use elect::misplaced;
 pub use gate::{Verdict, never};
 pub use patience::Interrupt;
 pub use reassign::disks;

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use crate::model::{Error, Result};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
+const USUAL_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// An idle JVM reads and writes a little all the time; recovery and replication move far more.
 const REAL_WORK_BYTES: u64 = 1 << 20;
 
@@ -29,6 +31,7 @@ impl Interrupt {
 
 pub struct Patience {
     pub limit: Duration,
+    began: Instant,
     last_progress: Instant,
     last_pause: Instant,
     nearest: usize,
@@ -39,7 +42,8 @@ pub struct Patience {
 impl Patience {
     pub fn new(limit: Duration) -> Self {
         let now = Instant::now();
-        Self { limit, last_progress: now, last_pause: now, nearest: usize::MAX, most_bytes: 0, work_done: None }
+        let (began, last_progress, last_pause) = (now, now, now);
+        Self { limit, began, last_progress, last_pause, nearest: usize::MAX, most_bytes: 0, work_done: None }
     }
 
     pub fn progress(&mut self) {
@@ -66,9 +70,11 @@ impl Patience {
         self.last_progress.elapsed() >= self.limit
     }
 
-    /// Rests as long as the last look took, so that a large cluster is not kept busy by being asked.
+    /// Looks less often as a wait grows long, and rests at least as long as the last look took, so that a large cluster
+    /// is not kept busy by being asked.
     pub async fn pause(&mut self) {
-        tokio::time::sleep(self.last_pause.elapsed().clamp(SHORTEST_PAUSE, Duration::from_secs(2))).await;
+        let least = (self.began.elapsed() / 250).clamp(SHORTEST_PAUSE, USUAL_PAUSE);
+        tokio::time::sleep(self.last_pause.elapsed().clamp(least, LONGEST_PAUSE)).await;
         self.last_pause = Instant::now();
     }
 }

@@ -1,6 +1,6 @@
 //! Has a restarted node rejoined? Pure, like the gate.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::host::{Node, Snapshot, partition_name};
@@ -23,9 +23,22 @@ pub fn in_sync_set(snapshot: &Snapshot, id: i32) -> PartitionSet {
 }
 
 /// Those of `owed` whose ISR the broker is out of. With no `owed`, all its replicas count.
-pub fn behind<'a>(snapshot: &'a Snapshot, id: i32, owed: Option<&PartitionSet>) -> Vec<&'a Partition> {
+fn behind<'a>(snapshot: &'a Snapshot, id: i32, owed: Option<&PartitionSet>) -> Vec<&'a Partition> {
     let is_owed = |it: &Partition| owed.is_none_or(|owed| owed.contains(&(it.topic.clone(), it.index)));
     snapshot.replicas_on(id).filter(|it| is_owed(it) && !snapshot.is_in_sync(it, id)).collect()
+}
+
+/// For each broker that has left an ISR in which it was proved to be, the names of those partitions.
+pub fn dropped_out(snapshot: &Snapshot, proved: &BTreeMap<i32, &PartitionSet>) -> BTreeMap<i32, Vec<String>> {
+    let mut dropped: BTreeMap<i32, Vec<String>> = BTreeMap::new();
+    for partition in &snapshot.partitions {
+        for id in partition.replicas.iter().filter(|id| !partition.isr.contains(id)) {
+            if proved.get(id).is_some_and(|proved| proved.contains(&(partition.topic.clone(), partition.index))) {
+                dropped.entry(*id).or_default().push(partition_name(partition));
+            }
+        }
+    }
+    dropped
 }
 
 /// What is still lacking. An open port proves nothing: the broker and a second one must both report it in sync.

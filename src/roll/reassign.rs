@@ -9,7 +9,7 @@ use indicatif::BinaryBytes;
 use super::patience::Patience;
 use super::roller::{Roller, Settings};
 use super::throttle::{Copier, with_lowered_min_isrs};
-use super::topics::{SUBJECT, heed};
+use super::topics::SUBJECT;
 use crate::guards::{Disks, bytes_to_copy, judge_room};
 use crate::host::{Cluster, MoveRecord, Snapshot, place};
 use crate::kafka::Move;
@@ -83,7 +83,7 @@ impl Roller {
             }
             let moves = place(&state.snapshot, &state.racks(answering), |topic| wanted.get(topic).copied());
             let disks = disks(cluster, &state.snapshot, &moves).await?;
-            heed(judge_room(&bytes_to_copy(&moves, &disks), &disks), settings)?;
+            settings.heed(judge_room(&bytes_to_copy(&moves, &disks), &disks))?;
             copier.snapshot = state.snapshot;
 
             let mut later = moves.len();

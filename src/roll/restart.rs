@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use futures::future::join_all;
+use tokio::sync::Mutex;
 
-use super::patience::Patience;
-use super::proof::{PartitionSet, in_sync_set, lack};
+use super::proof::{PartitionSet, in_sync_set};
+use super::rejoin::{Rejoined, read_ahead};
 use super::rollback::Trouble;
 use super::roller::{Roller, Settings};
-use super::watch::{JobEnd, is_alive, member_of, work_done};
-use crate::host::{Fleet, Job, Maintenance, Mark, Member, Node, OPEN_FILES, Phase, RestartJob, View, Viewed};
-use crate::model::{Error, Failure, Guard, Result};
+use super::watch::{JobEnd, is_alive, member_of};
+use crate::host::{Fleet, Job, Maintenance, Mark, Member, Node, Phase, RestartJob};
+use crate::model::{Error, Guard, Result};
 
 #[derive(Clone)]
 pub struct Subject {
@@ -26,7 +27,7 @@ pub(super) struct Underway {
     pub subject: Subject,
     pub job: RestartJob,
     /// The ISRs that it must be back in; with none, all of its own.
-    owed: Option<PartitionSet>,
+    pub owed: Option<PartitionSet>,
     began: Instant,
 }
 
@@ -56,9 +57,14 @@ impl Roller {
         }
         let cluster = fleet.cluster(&cluster_id)?;
         let snapshot = self.pass_gate(cluster, &stopping, settings).await?;
-        self.obey_holds(cluster, due.iter().map(|(subject, _)| subject.node.host.as_str())).await?;
-        for (Subject { node, .. }, _) in &due {
-            if !is_alive(cluster, node).await? {
+        let nodes = || due.iter().map(|(subject, _)| &subject.node);
+        let (holds, living) = tokio::join!(
+            self.obey_holds(cluster, nodes().map(|node| node.host.as_str())),
+            join_all(nodes().map(|node| is_alive(cluster, node)))
+        );
+        holds?;
+        for (node, is_alive) in nodes().zip(living) {
+            if !is_alive? {
                 let error = Error::refused(format!("something else has stopped or restarted {} meanwhile", node.unit));
                 return Err(error.hint("run again to review a fresh plan").on(&node.host));
             }
@@ -66,13 +72,16 @@ impl Roller {
         self.rolled.retain(|(node, _)| node.cluster_id != cluster_id || !stopping.contains(&node.id));
         let has_companions = stopping.len() > due.len();
 
-        let launches = due.into_iter().map(async |(subject, job)| {
-            let (member, maintenance) = (member_of(cluster, &subject.node)?, self.maintenance_for(&subject.node));
+        let members = nodes().map(|node| member_of(cluster, node).cloned()).collect::<Result<Vec<_>>>()?;
+        let shared = Mutex::new(&mut *fleet);
+        let launches = due.into_iter().zip(members).map(async |((subject, job), member)| {
+            let maintenance = self.maintenance_for(&subject.node);
             let began = Instant::now();
             let script =
                 format!("{}; {}", self.record_of(&subject.node, &maintenance).script(), job.restart(&maintenance));
             member.remote.must(&member.admin, "start the restart job", script).await?;
-            let end = self.follow_job(member, maintenance.reboot, settings.rejoin_timeout).await?;
+            let read = async || read_ahead(*shared.lock().await, &subject).await;
+            let end = self.follow_restart(&member, maintenance.reboot, settings.rejoin_timeout, read).await?;
             let owed = Some(in_sync_set(&snapshot, subject.node.id));
             Ok((Underway { subject, job, owed, began }, Some(end)))
         });
@@ -104,7 +113,7 @@ impl Roller {
             member.remote.must(&member.admin, "start Kafka", job.restart(&Maintenance::default())).await?;
         }
         let end = match is_at_work || node.process.is_none() {
-            true => Some(self.follow_job(member, false, settings.rejoin_timeout).await?),
+            true => Some(self.follow_job(member, settings.rejoin_timeout).await?),
             false => None,
         };
         let owed = settings.waivers.waive(Guard::Degraded, None).then(PartitionSet::new);
@@ -123,7 +132,7 @@ impl Roller {
         let job = fleet.observe_one(&node.host, |view| view.restart_job(node)).await?;
         let member = member_of(fleet.cluster(&node.cluster_id)?, node)?;
         member.remote.must(&member.admin, "stop Kafka", job.stop(start_follows)).await?;
-        self.follow_job(member, false, settings.rejoin_timeout).await?;
+        self.follow_job(member, settings.rejoin_timeout).await?;
         self.events.done(&node.host, format!("stopped {}", node.unit));
         Ok(())
     }
@@ -147,26 +156,22 @@ impl Roller {
             Some(JobEnd::Rebooted(remote)) => fleet.replace_remote(&remote),
             Some(JobEnd::Done(_)) | None => {}
         }
-        let (node, proved) = match self.rejoin(fleet, &underway, settings).await? {
+        let rejoined = match self.rejoin(fleet, &underway, settings).await? {
             Ok(rejoined) => rejoined,
             Err(trouble) => return Err(self.give_up(fleet, &underway, trouble, settings).await),
         };
-        let mut patience = Patience::new(settings.rejoin_timeout);
-        let missing = loop {
-            fleet.forget_cluster_states();
-            match fleet.observe_one(&node.host, |view| not_in_force(view, &node, &underway.subject)).await {
-                Err(error) if error.failure == Failure::Task && !patience.is_spent() => patience.pause().await,
-                missing => break missing?,
-            }
-        };
+        let missing = rejoined.not_in_force(fleet, &underway.subject).await?;
+        let Rejoined { node, snapshot, .. } = rejoined;
+        fleet.forget(&node.host);
+        fleet.forget_cluster_states();
         self.applied.restarted.push(node.host.clone());
-        self.rolled.push((node.clone(), proved));
+        self.rolled.push((node.clone(), in_sync_set(&snapshot, node.id)));
         let cluster = fleet.cluster(&node.cluster_id)?;
         self.events.done(
             &node.host,
             format!("{} is back in sync after {:.1} s", node.unit, underway.began.elapsed().as_secs_f32()),
         );
-        self.give_back_leaders(cluster, &node, settings).await?;
+        self.give_back_leaders(cluster, &node, snapshot, settings).await?;
 
         let mark = settle(member_of(cluster, &node)?).await?;
         let halt = |cause: String, hint: &str| {
@@ -188,91 +193,6 @@ impl Roller {
             _ => Ok(()),
         }
     }
-
-    /// Waits for the proof. Returns the node with its new process, and the ISRs that it is in.
-    pub(super) async fn rejoin(
-        &self,
-        fleet: &mut Fleet,
-        underway: &Underway,
-        settings: &Settings,
-    ) -> Result<Result<(Node, PartitionSet), Trouble>> {
-        let mut patience = Patience::new(settings.rejoin_timeout);
-        let old = &underway.subject.node;
-        let node = loop {
-            fleet.forget(&old.host);
-            let look = |view: &mut View| {
-                let (nodes, status, booting) =
-                    (view.nodes(), view.unit_status(&old.unit), view.probe_text("systemctl list-jobs --no-legend"));
-                let node = nodes?.into_iter().find(|node| node.unit == old.unit && node.process.is_some());
-                Ok((node, status?.is_active() || booting?.contains(&old.unit)))
-            };
-            match fleet.observe_one(&old.host, look).await? {
-                (Some(node), _) => break node,
-                (None, true) if !patience.is_spent() => patience.pause().await,
-                (None, _) => return Ok(Err(Trouble::Exited)),
-            }
-        };
-        fleet.enrol(fleet.host(&node.host)?.admin.clone(), node.clone()).await?;
-        let cluster = fleet.cluster(&node.cluster_id)?;
-        loop {
-            let witnesses = [node.id];
-            let (snapshot, alive) = tokio::join!(cluster.snapshot(&witnesses), is_alive(cluster, &node));
-            if !alive? {
-                return Ok(Err(Trouble::Exited));
-            }
-            let awaited =
-                match snapshot.as_ref().map(|snapshot| (snapshot, lack(snapshot, &node, underway.owed.as_ref()))) {
-                    Ok((snapshot, None)) => {
-                        let proved = in_sync_set(snapshot, node.id);
-                        return Ok(Ok((node, proved)));
-                    }
-                    Ok((_, Some(lack))) => {
-                        patience.distance(lack.distance, lack.bytes);
-                        lack.text
-                    }
-                    Err(error) => format!("the cluster to answer ({})", error.cause),
-                };
-            // Up to 3.4 a broker listens before it recovers its logs. One that is in an ISR is busy with clients.
-            if snapshot.is_ok_and(|it| {
-                node.is_broker() && !it.answering.contains(&node.id) && in_sync_set(&it, node.id).is_empty()
-            }) {
-                patience.work(work_done(member_of(cluster, &node)?).await?);
-            }
-            if patience.is_spent() {
-                return Ok(Err(Trouble::Stalled(awaited)));
-            }
-            self.events.waiting(&node.host, format!("{}: waiting for {awaited}", node.unit));
-            patience.pause().await;
-        }
-    }
-}
-
-/// What differs still, and what overrides it.
-fn not_in_force(view: &mut View, node: &Node, subject: &Subject) -> Viewed<Option<String>> {
-    let (next, Some(process)) = (view.next_start(node)?, &node.process) else { return Ok(None) };
-    if node.is_broker() && !view.cluster(node)?.configs.contains_key(&node.id) {
-        return Err(Error::task("the broker does not report its settings").into());
-    }
-    let lost = process.flags_not_in_force(&subject.expected_flags);
-    let mut missing = next.reasons;
-    if missing.is_empty() && !lost.is_empty() {
-        missing.push(lost.join(" "));
-    }
-    let has_more = subject.node.process.as_ref().is_none_or(|old| process.open_files > old.open_files);
-    missing.extend(
-        (subject.expects_more_open_files && !has_more).then(|| format!("{OPEN_FILES}: still {}", process.open_files.0)),
-    );
-    let script = next.launch.unit.start_command().into_iter().next().unwrap_or_default();
-    let overridden = next.launch.unit.environment.iter().filter(|(name, variable)| {
-        name.starts_with("KAFKA_")
-            && process.environment.get(*name).is_none_or(|value| !value.contains(variable.value.trim()))
-    });
-    let mut causes: Vec<String> =
-        overridden.map(|(name, it)| format!("{script} overrides the {name} of {}", it.at)).collect();
-    if causes.is_empty() {
-        causes.push(format!("{script} or a script that it runs overrides them"));
-    }
-    Ok((!missing.is_empty()).then(|| format!("{}. {}", missing.join("; "), causes.join("; "))))
 }
 
 /// Removes the node's mark, and returns what it said. A host whose `--exec` failed still owes its turn.

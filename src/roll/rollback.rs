@@ -1,6 +1,7 @@
 //! What becomes of a node that did not come back.
 
 use super::gate::{Verdict, gate};
+use super::rejoin::Rejoined;
 use super::restart::Underway;
 use super::roller::{Roller, Settings};
 use super::watch::{JobEnd, log_of, member_of};
@@ -49,7 +50,7 @@ impl Roller {
                 }
             }
             member.remote.must(&member.admin, "start the rollback", underway.job.roll_back()).await?;
-            match self.follow_job(member, false, settings.rejoin_timeout).await? {
+            match self.follow_job(member, settings.rejoin_timeout).await? {
                 JobEnd::Done(job) | JobEnd::Stalled(job) => Ok((what, job)),
                 JobEnd::Rebooted(_) => Err(Error::task("the host rebooted during the rollback")),
             }
@@ -81,11 +82,11 @@ impl Roller {
         let mut state = "IT IS DOWN: it did not start again";
         if job.phase == Phase::Restored {
             state = "it runs again, but has not rejoined";
-            if let Ok(Ok((node, _))) = self.rejoin(fleet, underway, settings).await {
+            if let Ok(Ok(Rejoined { node, snapshot, .. })) = self.rejoin(fleet, underway, settings).await {
                 state = "it runs again, in sync";
                 if let Ok(cluster) = fleet.cluster(&node.cluster_id) {
                     // The failure is what must be told; leaders that stay away return by themselves.
-                    self.give_back_leaders(cluster, &node, settings).await.ok();
+                    self.give_back_leaders(cluster, &node, snapshot, settings).await.ok();
                 }
             }
         }

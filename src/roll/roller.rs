@@ -1,19 +1,19 @@
 //! Waits at the gate, hands out turns, and keeps an eye on the nodes that have had theirs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 
-use super::gate::{Verdict, gate, is_out};
+use super::gate::{Verdict, brokers_out, gate};
 use super::patience::{Interrupt, Patience};
-use super::proof::{PartitionSet, behind};
+use super::proof::{PartitionSet, dropped_out};
 use super::watch::{is_alive, work_done};
 use super::waves::{Turn, next_wave};
 use super::window::Windows;
 use crate::guards::Waivers;
-use crate::host::{Cluster, Fleet, Maintenance, Node, RunStamp, Snapshot, partition_name};
-use crate::model::{Applied, Error, Events, Failure, Result, some_of};
+use crate::host::{Cluster, Fleet, Maintenance, Node, RunStamp, Snapshot};
+use crate::model::{Applied, Error, Events, Failure, Result, Trip, some_of};
 
 /// A broker that is out of service and has done no work for this long is neither recovering nor catching up.
 const STALL: Duration = Duration::from_secs(15);
@@ -25,6 +25,13 @@ pub struct Settings {
     pub soak: Duration,
     pub gate_timeout: Duration,
     pub rejoin_timeout: Duration,
+}
+
+impl Settings {
+    /// Refuses for the first of the trips that is not waived.
+    pub(super) fn heed(&self, trips: impl IntoIterator<Item = Trip>) -> Result<()> {
+        trips.into_iter().find(|trip| !self.waivers.allow(trip)).map_or(Ok(()), |trip| Err(trip.into()))
+    }
 }
 
 /// What the admin has run around and during each wave, and when one may begin.
@@ -69,8 +76,8 @@ impl Roller {
     ) -> Result<Vec<Turn>> {
         self.interrupt.check()?;
         let candidates = waiting.iter().flat_map(|turn| turn.nodes.iter().copied()).collect();
-        let decide = |snapshot: &Snapshot| match self.hooks.windows.check() {
-            Ok(()) => next_wave(snapshot, waiting, most, &settings.waivers).map(Ok),
+        let decide = |snapshot: Snapshot| match self.hooks.windows.check() {
+            Ok(()) => next_wave(&snapshot, waiting, most, &settings.waivers).map(Ok),
             Err(closed) => Ok(Err(closed)),
         };
         let wave = self.wait_at_gate(cluster, &candidates, &[], settings, decide).await??;
@@ -80,8 +87,8 @@ impl Roller {
 
     /// Waits until the cluster can spare the nodes; with none, until it is whole. Returns the snapshot that said so.
     pub async fn pass_gate(&self, cluster: &Cluster, nodes: &BTreeSet<i32>, settings: &Settings) -> Result<Snapshot> {
-        let decide = |snapshot: &Snapshot| match gate(snapshot, nodes, &settings.waivers) {
-            Verdict::Go => Ok(snapshot.clone()),
+        let decide = |snapshot: Snapshot| match gate(&snapshot, nodes, &settings.waivers) {
+            Verdict::Go => Ok(snapshot),
             verdict => Err(verdict),
         };
         self.wait_at_gate(cluster, nodes, &Vec::from_iter(nodes.iter().copied()), settings, decide).await
@@ -93,7 +100,7 @@ impl Roller {
         candidates: &BTreeSet<i32>,
         witnesses: &[i32],
         settings: &Settings,
-        decide: impl Fn(&Snapshot) -> Result<T, Verdict>,
+        decide: impl Fn(Snapshot) -> Result<T, Verdict>,
     ) -> Result<T> {
         let mut patience = Patience::new(settings.gate_timeout);
         let mut stalls: HashMap<i32, Patience> = HashMap::new();
@@ -102,10 +109,9 @@ impl Roller {
             let obstacle = match self.look(cluster, &witnesses, candidates).await? {
                 Err(no_evidence) => no_evidence,
                 Ok(mut snapshot) => {
-                    stalls.retain(|id, _| is_out(&snapshot, *id));
-                    for member in
-                        candidates.iter().filter(|id| is_out(&snapshot, **id)).filter_map(|id| cluster.members.get(id))
-                    {
+                    let out = &brokers_out(&snapshot) & candidates;
+                    stalls.retain(|id, _| out.contains(id));
+                    for member in out.iter().filter_map(|id| cluster.members.get(id)) {
                         let stall = stalls.entry(member.node.id).or_insert_with(|| Patience::new(STALL));
                         // Answering us is work too, so a broker that answers is judged by the growth of its replicas.
                         let sizes = snapshot.replica_bytes.iter().filter(|((id, ..), _)| *id == member.node.id);
@@ -117,7 +123,7 @@ impl Roller {
                         });
                     }
                     snapshot.stalled = stalls.iter().filter(|(_, stall)| stall.is_spent()).map(|(id, _)| *id).collect();
-                    match decide(&snapshot) {
+                    match decide(snapshot) {
                         Ok(decision) => {
                             self.events.idle("gate");
                             return Ok(decision);
@@ -155,33 +161,28 @@ impl Roller {
         let halt = |node: &Node, cause: String| {
             Error::task(cause).hint(format!("the roll stops here; see `journalctl -u {}`", node.unit)).on(&node.host)
         };
-        let living = try_join_all(rolled.clone().map(async |(node, _)| match is_alive(cluster, node).await? {
+        // Each shell is heard out: one that is left halfway through a script is lost, and its lock with it.
+        let living = join_all(rolled.clone().map(async |(node, _)| match is_alive(cluster, node).await? {
             true => Ok(()),
             false => Err(halt(node, format!("{} died after its restart", node.unit))),
         }));
         let (snapshot, living) = tokio::join!(cluster.snapshot(witnesses), living);
-        living?;
+        living.into_iter().collect::<Result<()>>()?;
         let snapshot = match snapshot {
             Ok(snapshot) => snapshot,
             Err(error) if error.failure == Failure::Task => return Ok(Err(Error { hint: None, ..error }.to_string())),
             Err(error) => return Err(error),
         };
-        for (node, proved) in rolled {
-            // One missed answer is the gate's to wait out; only the ISR itself tells of a real drop.
-            let dropped = |snapshot: &Snapshot| -> Vec<String> {
-                behind(snapshot, node.id, Some(proved))
-                    .into_iter()
-                    .filter(|it| !it.isr.contains(&node.id))
-                    .map(partition_name)
-                    .collect()
-            };
-            if !dropped(&snapshot).is_empty() {
-                // A witness may merely lag behind those that gave the proof.
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                if let Some(dropped) =
-                    cluster.snapshot(witnesses).await.ok().map(|it| dropped(&it)).filter(|it| !it.is_empty())
-                {
-                    return Err(halt(node, format!("it fell out of sync after its restart, in {}", some_of(&dropped))));
+        // One missed answer is the gate's to wait out; only the ISR itself tells of a real drop.
+        let proved: BTreeMap<_, _> = rolled.clone().map(|(node, proved)| (node.id, proved)).collect();
+        let suspects = dropped_out(&snapshot, &proved);
+        if !suspects.is_empty() {
+            // A witness may merely lag behind those that gave the proof.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let dropped = cluster.snapshot(witnesses).await.map(|it| dropped_out(&it, &proved)).unwrap_or_default();
+            for (node, _) in rolled.filter(|(node, _)| suspects.contains_key(&node.id)) {
+                if let Some(names) = dropped.get(&node.id) {
+                    return Err(halt(node, format!("it fell out of sync after its restart, in {}", some_of(names))));
                 }
             }
         }

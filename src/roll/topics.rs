@@ -9,7 +9,7 @@ use super::throttle::LEADER_REPLICAS;
 use crate::guards::{Waivers, judge_topic};
 use crate::host::{Cluster, ClusterState, MIN_ISR, MoveRecord, Record, Setting, TopicChange, Wishes};
 use crate::kafka::{ConfigChange, NewTopic, Resource};
-use crate::model::{Error, Failure, Result, Trip, some_of};
+use crate::model::{Error, Failure, Result, some_of};
 
 pub(super) const SUBJECT: &str = "topics";
 
@@ -47,10 +47,6 @@ pub async fn validate_topics(cluster: &Cluster, state: &ClusterState, changes: &
         Failure::Input => Error { host: None, ..error }.hint("correct it in kmend_topics, or in the kafka_topic task"),
         _ => error,
     })
-}
-
-pub(super) fn heed(trips: impl IntoIterator<Item = Trip>, settings: &Settings) -> Result<()> {
-    trips.into_iter().find(|trip| !settings.waivers.allow(trip)).map_or(Ok(()), |trip| Err(trip.into()))
 }
 
 /// The cluster as it is this moment, and what it still lacks.
@@ -130,7 +126,7 @@ impl Roller {
             let error = Error::refused(format!("topic {} has changed since the preview", moved.name));
             return Err(error.hint("run again to review a fresh plan"));
         }
-        heed(changes.iter().flat_map(|change| judge_topic(change, &state)), settings)?;
+        settings.heed(changes.iter().flat_map(|change| judge_topic(change, &state)))?;
         Ok((state, changes))
     }
 

@@ -1,7 +1,7 @@
 //! Looks at a node's process and its restart job, on its host.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::patience::Patience;
 use super::roller::Roller;
@@ -11,6 +11,9 @@ use crate::ssh::quote;
 
 /// A host that is shutting down may never answer.
 const WHILE_REBOOTING: Duration = Duration::from_secs(10);
+/// By then a start script has handed over to the JVM.
+const SCRIPT_TIME: Duration = Duration::from_secs(1);
+const WORK_INTERVAL: Duration = Duration::from_millis(500);
 const LOG_LINES: usize = 12;
 
 pub enum JobEnd {
@@ -39,10 +42,22 @@ pub async fn work_done(member: &Member) -> Result<u64> {
 }
 
 impl Roller {
-    pub(super) async fn follow_job(&self, member: &Member, may_reboot: bool, timeout: Duration) -> Result<JobEnd> {
+    pub(super) async fn follow_job(&self, member: &Member, timeout: Duration) -> Result<JobEnd> {
+        self.follow_restart(member, false, timeout, async || ()).await
+    }
+
+    /// `while_starting` runs once, if the new process is not listening yet when it has had time to appear.
+    pub(super) async fn follow_restart(
+        &self,
+        member: &Member,
+        may_reboot: bool,
+        timeout: Duration,
+        while_starting: impl AsyncFnOnce(),
+    ) -> Result<JobEnd> {
         let Member { node, remote, admin } = member;
         let limit = if may_reboot { WHILE_REBOOTING } else { Duration::MAX };
-        let (mut patience, mut last_phase) = (Patience::new(timeout), None);
+        let (mut patience, mut while_starting) = (Patience::new(timeout), Some(while_starting));
+        let (mut phase, mut phase_began, mut next_measure) = (Phase::Stopping, Instant::now(), Instant::now());
         loop {
             let ledger = tokio::time::timeout(limit, remote.ledger(admin)).await.ok();
             let job = match ledger {
@@ -61,12 +76,22 @@ impl Roller {
                 Phase::Restoring => "it to start again on its old files",
                 _ => "the new process to recover its logs and listen",
             };
-            if last_phase.replace(job.phase) != Some(job.phase) || job.phase == Phase::Executing {
+            if job.phase != phase || job.phase == Phase::Executing {
+                (phase, phase_began) = (job.phase, Instant::now());
                 patience.progress();
             }
-            // If the connection has just gone, the next look at the job says so.
-            if let Ok(Ok(bytes)) = tokio::time::timeout(limit, work_done(member)).await {
-                patience.work(bytes);
+            if let Some(work) =
+                while_starting.take_if(|_| phase == Phase::Starting && phase_began.elapsed() > SCRIPT_TIME)
+            {
+                work().await;
+                continue;
+            }
+            if Instant::now() >= next_measure {
+                next_measure = Instant::now() + WORK_INTERVAL;
+                // If the connection has just gone, the next look at the job says so.
+                if let Ok(Ok(bytes)) = tokio::time::timeout(limit, work_done(member)).await {
+                    patience.work(bytes);
+                }
             }
             if patience.is_spent() && job.phase == Phase::Starting {
                 return Ok(JobEnd::Stalled(job));

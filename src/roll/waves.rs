@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::gate::{Verdict, gate, is_out};
+use super::gate::{Verdict, brokers_out, gate};
 use crate::guards::Waivers;
 use crate::host::Snapshot;
 
@@ -35,7 +35,8 @@ impl<'a> Planner<'a> {
 
     fn ordered<'t>(&self, waiting: &'t [Turn]) -> Vec<&'t Turn> {
         let mut order: Vec<&Turn> = waiting.iter().collect();
-        let is_out = |turn: &Turn| turn.nodes.iter().any(|id| is_out(self.snapshot, *id)) && !self.has_controller(turn);
+        let out = brokers_out(self.snapshot);
+        let is_out = |turn: &Turn| !turn.nodes.is_disjoint(&out) && !self.has_controller(turn);
         order.sort_by_cached_key(|turn| (!is_out(turn), !turn.is_marked, self.has_controller(turn)));
         order
     }

@@ -10,13 +10,12 @@ use crate::engine::host_run::Findings;
 use crate::engine::review::concealed;
 use crate::formats::secrets;
 use crate::host::{
-    Entry, Fleet, Halt, Identity, Kind, Node, Staged, State, Target, View, Viewed, Want, all, attempt, is_dynamic,
-    same_value,
+    Entry, Fleet, Halt, Identity, Kind, Load, Node, Staged, State, Target, View, Viewed, Want, all, attempt,
+    is_dynamic, same_value,
 };
 use crate::kafka::Source;
 use crate::model::{Difference, DriftKind, Left, Why, count};
 use crate::modules::Verb;
-use crate::roll::misplaced;
 
 #[derive(Default)]
 pub struct Running {
@@ -134,17 +133,16 @@ impl Examiner<'_> {
             Err(_) if node.process.is_none() => return Ok(()),
             cluster => cluster?,
         };
-        let away: Vec<_> = misplaced(&cluster.snapshot).filter(|(_, preferred)| *preferred == node.id).collect();
-        let ready = away.iter().filter(|(partition, _)| cluster.snapshot.is_in_sync(partition, node.id)).count();
-        if !away.is_empty() {
-            let mut detail = format!("another broker leads {} that it should lead", count(away.len(), "partition"));
-            if ready < away.len() {
-                detail += &format!("; it is out of sync in {}", away.len() - ready);
+        let Load { misplaced, electable, .. } = cluster.load_of(node.id);
+        if misplaced > 0 {
+            let mut detail = format!("another broker leads {} that it should lead", count(misplaced, "partition"));
+            if electable < misplaced {
+                detail += &format!("; it is out of sync in {}", misplaced - electable);
             }
             let target = format!("broker {}", node.id);
             running.differences.push(Difference::new(Some(self.host), DriftKind::Leaders, target, detail + "\n"));
         }
-        running.electable.extend((ready > 0).then(|| node.clone()));
+        running.electable.extend((electable > 0).then(|| node.clone()));
         Ok(())
     }
 

@@ -79,9 +79,8 @@ impl Security {
 struct Settings<'a>(&'a BTreeMap<String, String>);
 
 impl<'a> Settings<'a> {
-    /// Also finds a first key that a byte order mark, read as Latin-1, is stuck to.
     fn written(self, key: &str) -> Option<&'a str> {
-        self.0.get(key).or_else(|| self.0.get(&format!("\u{ef}\u{bb}\u{bf}{key}"))).map(String::as_str)
+        self.0.get(key).map(String::as_str)
     }
 
     fn get(self, key: &str) -> Option<&'a str> {
@@ -119,7 +118,7 @@ mod tests {
 
     #[test]
     fn reads_a_login_and_never_shows_it() {
-        let text = format!("ï»¿security.protocol=sasl_plaintext\nsasl.mechanism=SCRAM-SHA-512\n{JAAS}");
+        let text = format!("security.protocol=sasl_plaintext\nsasl.mechanism=SCRAM-SHA-512\n{JAAS}");
         let found = security(&text).unwrap();
         assert_eq!((found.protocol(), found.mechanism()), ("SASL_PLAINTEXT", Some("SCRAM-SHA-512")));
         assert!(!format!("{found:?}").contains("hunter2"));

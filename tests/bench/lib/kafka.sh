@@ -65,18 +65,34 @@ under_producer() {
     partitions_where '.leader != .replicas[0]' >>"$results/$label.misplaced"
 }
 
+# one_by_one LABEL COMMAND... also adds a line of idle.awk's figures, after their sum, to LABEL.idle.
+one_by_one() {
+    local since=$EPOCHSECONDS
+    "${@:2}"
+    on_all "journalctl --sync; journalctl --quiet --unit kafka --since @$since --output short-unix" | LC_ALL=C sort -n |
+        LC_ALL=C awk -f "$here/lib/idle.awk" | awk '{ print $1 + $2 + $3, $0 }' >>"$results/$1.idle" ||
+        stop "the journals do not show the turns of $1"
+}
+
 row_roll() {
-    local round label roll=("$kmend" roll --all --yes -i inventory -e kmend_soak=0)
+    local round label idle labels=(kmend kmend-auto) roll=("$kmend" roll --all --yes -i inventory -e kmend_soak=0)
+    [[ " ${peers[*]} " != *' ansible '* ]] || labels=(ansible "${labels[@]}")
     start_cluster "${HOSTS:-6}" --racks 3 --python
     for ((round = 0; round < repeats; round++)); do
-        under_producer kmend timed kmend "${roll[@]}"
+        under_producer kmend one_by_one kmend timed kmend "${roll[@]}"
         under_producer kmend-auto timed kmend-auto "${roll[@]}" -e kmend_max_parallel=auto
+        [[ ${labels[0]} == ansible ]] || continue
         under_producer ansible run_ansible ansible apply "$here/roll.yml"
         close_connections
     done
     table "A roll of ${#hosts[@]} brokers in 3 racks, under a producer" \
-        Tool Seconds 'Times faster than Ansible' 'Slowest send, ms' 'Partitions off their preferred leader'
-    for label in ansible kmend kmend-auto; do
-        cells "$label" "$(seconds "$label")" "$(ratio ansible "$label")" "$(largest "$label.send")" "$(largest "$label.misplaced")"
+        Tool Seconds "Times faster than ${labels[0]}" 'Slowest send, ms' 'Partitions off their preferred leader'
+    for label in "${labels[@]}"; do
+        cells "$label" "$(seconds "$label")" "$(ratio "${labels[0]}" "$label")" "$(largest "$label.send")" \
+            "$(largest "$label.misplaced")"
     done
+    table 'Milliseconds per broker in which Kafka waited for kmend, one by one, in the median roll' \
+        'In all' 'From exit to start' 'From in sync to election' 'From leading to the next stop'
+    read -ra idle < <(sort -n "$results/kmend.idle" | sed -n "$((repeats / 2 + 1))p")
+    cells "${idle[@]}"
 }
