@@ -39,6 +39,7 @@ impl Stepper<'_> {
             return Err(error.clone().into());
         }
         self.findings.lacks.extend(included.errors.iter().cloned());
+        self.trace_include(call);
         let section = Section {
             bound: call.item.clone(),
             cause: self.prompt_of(call),

@@ -22,6 +22,8 @@ impl Engine {
             let state = self.site.fleet.topic_state(id, &asked.keys()).await?;
             let wishes = asked.wishes(&state.snapshot)?;
             let changes = state.topic_changes(&wishes, &asked.record)?;
+            self.topics.declared += wishes.len();
+            self.topics.differing += changes.len();
             let of_cluster = if clusters.len() > 1 { format!(" of cluster {id}") } else { String::new() };
             let shown = shown(asked, &changes, &state.snapshot);
             let shown = shown.map(|change| Change { target: format!("{}{of_cluster}", change.target), ..change });

@@ -70,6 +70,9 @@ pub(super) struct Topics {
     pub plans: BTreeMap<String, TopicPlan>,
     /// All that differs, under `--limit` too, each with the first host that asks.
     pub differences: Vec<(usize, Change)>,
+    /// How many topics the playbook looks after, and how many of those differ.
+    pub declared: usize,
+    pub differing: usize,
     /// Digests of the requests that the apply has dealt with.
     settled: HashSet<u64>,
 }

@@ -186,6 +186,7 @@ impl View<'_> {
         node.host = self.host.to_owned();
         node.properties = self.config_with(&node, &node.overrides)?;
         let dirs = node.data_dirs(&node.properties);
+        self.await_first_start(&node, &dirs)?;
         for (_, content) in self.read_all(dirs.iter().map(|dir| join(dir, "meta.properties")))? {
             let meta = properties::parse(&content)?;
             let id = meta.get("node.id").or(meta.get("broker.id")).and_then(|id| id.parse().ok());

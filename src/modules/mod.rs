@@ -155,6 +155,21 @@ pub fn only_looks(spec: &ModuleSpec) -> bool {
     .any(|it| it.spec.name == spec.name)
 }
 
+/// Whether a module's task is there to stop the play when something is wrong.
+pub fn is_condition(spec: &ModuleSpec) -> bool {
+    [&assert::MODULE, &fail::MODULE].iter().any(|it| it.spec.name == spec.name)
+}
+
+pub fn only_waits(spec: &ModuleSpec) -> bool {
+    [&pause::MODULE, &wait_for::MODULE].iter().any(|it| it.spec.name == spec.name)
+}
+
+/// Whether a module acts without first looking at what is there.
+pub fn acts_blindly(spec: &ModuleSpec) -> bool {
+    let modules = [&command::COMMAND, &command::SHELL, &command::RAW, &tempfile::MODULE, &uri::MODULE];
+    modules.iter().any(|it| it.spec.name == spec.name)
+}
+
 /// The variable that a module sets, other than those that its arguments name.
 pub fn variable_of(spec: &ModuleSpec) -> Option<&'static str> {
     let setters = [

@@ -215,6 +215,8 @@ fn a_rolled_back_change_is_not_tried_again_and_no_wave_begins_after_the_window()
     let tried = restarts(&lab);
     let left = listed(&kmend(&lab, &fix).exited(3), "drift");
     assert!(BROKERS.iter().all(|host| left.contains(&format!("{host} file rolled_back"))), "{left:?}");
+    let other = BROKERS.iter().find(|host| *host != broken).unwrap();
+    says(kmend(&lab, &format!("{fix} -l {other}")).exited(3), &format!("rolled back on {broken}"));
     assert_eq!(on_all(&lab, &format!("grep -c Reporter {CONFIG} || :")), ["0"; 3]);
     assert_eq!(restarts(&lab), tried);
     lab.write("site.yml", KAFKA_PLAY.replace(", num.io.threads: 8", ""));
@@ -300,7 +302,7 @@ const PLAIN_PLAY: &str = "
     - {systemd: {name: agent, state: restarted}, when: conf is changed}
     - systemd: {name: agent, state: started}
     - {copy: {dest: /opt/a, content: a}, notify: elsewhere}
-    - {copy: {dest: /opt/b, content: b}, register: b}
+    - {copy: {dest: '{{ item }}/b', content: b}, loop: [/opt, /var], register: b}
     - {include_tasks: more.yml, when: b is changed}
     - {stat: {path: /opt}, delegate_to: broker1, register: opt}
     - block:
@@ -351,10 +353,10 @@ fn opaque_steps_never_run_and_an_unreachable_host_is_never_clean() {
 
     kmend(&lab, "hold broker1 --reason 'disk swap'").succeeded();
     assert_eq!(listed(&drift("--fix").exited(3), "drift"), ["broker1 file held"; 3]);
-    lab.sh("broker2", "rm /opt/a /opt/b /opt/c");
+    lab.sh("broker2", "rm /opt/a /opt/b /var/b /opt/c");
     let beside = drift("--fix --max-hosts 2").exited(3);
-    assert_eq!(listed(&beside, "drift")[3..], ["broker2 file needs_apply"; 2]);
-    assert_eq!(lab.sh("broker2", "ls /opt; printf a >/opt/a; printf b >/opt/b"), "c");
+    assert_eq!(listed(&beside, "drift")[3..], ["broker2 file needs_apply"; 3]);
+    assert_eq!(lab.sh("broker2", "ls /opt; printf a >/opt/a; printf b >/opt/b; printf b >/var/b"), "c");
     kmend(&lab, "release broker1").succeeded();
     let (pid, fixed) = (agent(), drift("--fix").exited(3));
     assert_eq!(listed(&fixed, "drift"), ["broker1 file needs_apply", "broker1 file needs_apply"]);

@@ -56,4 +56,13 @@ fn what_a_run_has_just_installed_restarts_without_the_gate_and_nothing_else_does
     lab.sh("broker1", "echo '# changed' >>/srv/unit");
     says(install("kafka-new", 5005, "-l broker1").exited(1), "no meta.properties");
     assert_eq!(starts("broker1", "kafka-new"), "2");
+
+    // One that is still starting is given time to say who it is.
+    lab.sh(
+        "broker1",
+        "systemctl restart kafka-new; until ss -ltn | grep -q :5005; do sleep 0.2; done; mkdir -p /srv/new
+        systemd-run -q sh -c 'sleep 5; (echo broker.id=9; echo cluster.id=new) >/srv/new/meta.properties'",
+    );
+    let status = kmend(&lab, "status -l broker1 --format json");
+    assert!(json(&status)["nodes"].as_array().unwrap().iter().any(|node| node["id"] == 9), "{status}");
 }

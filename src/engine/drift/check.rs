@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::decide::{Case, Decision};
 use super::differences::unknown_targets;
 use super::kafka::{Examiner, Running};
+use super::precedent::unmended;
 use super::trace::{Act, Leash, Pass, Traced, name_of};
 use crate::engine::Engine;
 use crate::engine::diff::target_name;
@@ -14,6 +15,8 @@ use crate::host::{Halt, Node, Staged, State, Target, Viewed};
 use crate::model::{
     DRIFT_VERSION, Drift, DriftKind, Error, FIGHT, Failure, HostDrift, HostState, Left, Result, Unchecked, Why,
 };
+use crate::modules;
+use crate::playbook::Directive;
 
 pub struct Checked {
     pub drift: Drift,
@@ -68,7 +71,7 @@ impl Engine {
         let running = self.examine(|it| if is_guest(it.host) { Ok(Running::default()) } else { it.running() }).await;
         // Another host may come to run these in the correction.
         let run_once = self.findings.iter().flat_map(|it| &it.uncertain).filter(|(_, task)| task.run_once);
-        let run_once: Vec<_> = run_once.map(|(place, _)| place).collect();
+        let run_once: Vec<_> = run_once.map(|(place, _)| place.clone()).collect();
 
         let mut drift = Drift { version: DRIFT_VERSION, ..Drift::default() };
         drift.errors.extend(running.iter().filter_map(|it| it.as_ref().err().cloned()));
@@ -78,7 +81,10 @@ impl Engine {
         let unchecked = (!drift.errors.is_empty()).then(|| Why::Unchecked.because("not all hosts could be checked"));
         let holds = self.holds(&running);
         let (rollback, rolled_back) = self.rollbacks(&running);
-        let no_restart = rollback.or(unchecked.clone()).or_else(|| self.window_is_closed(fixes));
+        let mut no_restart = rollback.or(unchecked.clone()).or_else(|| self.window_is_closed(fixes));
+        if no_restart.is_none() && self.is_limited() {
+            no_restart = Box::pin(self.rollback_beyond_the_limit(&running)).await;
+        }
         let cluster_changes = plan.cluster.iter().map(|change| &*change.target).collect();
         let limits = Limits { no_restart, unchecked: unchecked.clone(), rolled_back, cluster_changes };
 
@@ -86,7 +92,7 @@ impl Engine {
             Checked { drift, leashes: Vec::new(), staged: Vec::new(), electable: Vec::new(), has_work: false };
         for (host, running) in running.into_iter().enumerate() {
             let (name, findings) = (&self.runs[host].name, &self.findings[host]);
-            let skipped = findings.uncertain.keys().chain(run_once.iter().copied()).cloned().collect();
+            let skipped = findings.uncertain.keys().chain(&run_once).cloned().collect();
             let mut leash = Leash { skipped, ..Leash::default() };
             for (place, name, value) in &findings.variables {
                 leash.variables.entry(place.clone()).or_default().push((name.clone(), value.clone()));
@@ -174,12 +180,41 @@ impl Engine {
         (last, barred)
     }
 
+    /// No task ran on the hosts that `--limit` leaves out, so it is not known whether theirs was the very same change.
+    async fn rollback_beyond_the_limit(&mut self, running: &[Result<Running>]) -> Option<Left> {
+        let edits = self.findings.iter().flat_map(|it| it.staged.changes());
+        let drifted: BTreeSet<&Target> = edits.map(|(target, _)| target).collect();
+        let is_pending =
+            running.iter().flatten().flat_map(|it| &it.differences).any(|it| it.kind == DriftKind::Restart);
+        if drifted.is_empty() && !is_pending {
+            return None;
+        }
+        let (fleet, mut others) = (&mut self.site.fleet, BTreeSet::new());
+        for id in BTreeSet::from_iter(running.iter().flatten().flat_map(|it| &it.nodes).map(|node| &node.cluster_id)) {
+            let nodes = fleet.states().get(id).and_then(|state| Some(state.as_ref().ok()?.snapshot.nodes()));
+            fleet.meet_peers(id, nodes.as_ref()).await;
+            others.extend(fleet.cluster(id).iter().flat_map(|it| it.members.values()).map(|it| it.node.host.clone()));
+        }
+        self.runs.iter().for_each(|run| _ = others.remove(&run.name));
+        let others = Vec::from_iter(others);
+        let journals = fleet.observe(&others, |view| view.journal()).await;
+        others.iter().zip(journals).find_map(|(host, journal)| {
+            let Ok(journal) = journal else {
+                return Some(Why::Unchecked.because(format!("the journal of {host} could not be read")));
+            };
+            let (_, run) = unmended(&journal).into_iter().find(|(target, _)| is_pending || drifted.contains(target))?;
+            let next = "run without --limit, or try again with `kmend apply`";
+            Some(Why::RolledBack.because(format!("run {run} was rolled back on {host}; {next}")))
+        })
+    }
+
     fn decide(&self, host: usize, running: &Running, limits: &Limits) -> Decision {
         let findings = &self.findings[host];
         // A condition that could not be judged was put there to stop what follows it.
         let conditions = findings.uncertain.iter().filter_map(|(place, task)| {
             let step = Traced { name: name_of(task), act: Some(Act::Prerequisite), ..Traced::default() };
-            matches!(task.module.name, "assert" | "fail" | "meta").then_some((place, step))
+            (modules::is_condition(task.module) || matches!(task.directive, Some(Directive::Meta(_))))
+                .then_some((place, step))
         });
         let traced = findings.trace.steps.iter().map(|((place, _), step)| match step.act {
             // Only an apply can tell whether it is due.

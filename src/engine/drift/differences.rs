@@ -75,8 +75,7 @@ impl Engine {
     pub(super) fn not_checked(&self, host: usize) -> Vec<String> {
         let findings = &self.findings[host];
         let tasks = findings.uncertain.values().map(|task| &**task);
-        let tasks =
-            tasks.filter(|task| !modules::only_looks(task.module) || matches!(task.module.name, "assert" | "fail"));
+        let tasks = tasks.filter(|task| !modules::only_looks(task.module) || modules::is_condition(task.module));
         tasks.map(name_of).chain(unknown_targets(&findings.staged).map(target_name)).collect()
     }
 }

@@ -16,8 +16,9 @@ use trace::Leash;
 pub(super) use trace::{Pass, Trace};
 
 use super::Engine;
+use super::topics::Topics;
 use crate::host::{Node, Staged};
-use crate::model::{Applied, Drift, DriftKind, Error, HostState, Left, Plan, Result, Why, count};
+use crate::model::{Applied, Difference, Drift, DriftKind, Error, HostState, Left, Plan, Result, Why, count};
 use crate::roll::Windows;
 
 /// How many hosts may have drifted for a correction to go ahead.
@@ -52,16 +53,22 @@ impl MostHosts {
     }
 
     /// A host that could not be checked may have drifted too. Leaders move by themselves, and do not count.
-    fn check(self, drift: &Drift) -> Result<()> {
+    fn check(self, drift: &Drift, topics: &Topics) -> Result<()> {
         let drifted = drift.drift.iter().filter(|it| it.kind != DriftKind::Leaders).filter_map(|it| it.host.as_ref());
         let drifted = drifted.collect::<HashSet<_>>().len();
         let unchecked = drift.hosts_that_are(HostState::Unreachable) + drift.hosts_that_are(HostState::Failed);
         let (hosts, most) = (drift.hosts.len(), self.of(drift.hosts.len()));
-        if drifted == 0 || drifted + unchecked <= most {
+        // A checkout whose topics alone are stale shows on no host, so a mass of them counts as every host.
+        let changes_topics = drift.drift.iter().any(|it| it.kind == DriftKind::Topic && it.left.is_none());
+        let what = if drifted > 0 && drifted + unchecked > most {
+            let and = if unchecked > 0 { format!(" and {unchecked} could not be checked") } else { String::new() };
+            format!("{drifted} of {} drifted{and}", count(hosts, "host"))
+        } else if changes_topics && topics.differing > Self::Third.of(topics.declared) && hosts > most {
+            format!("{} of {} drifted, which counts as every host", topics.differing, count(topics.declared, "topic"))
+        } else {
             return Ok(());
-        }
-        let and = if unchecked > 0 { format!(" and {unchecked} could not be checked") } else { String::new() };
-        let cause = format!("{drifted} of {} drifted{and}, and --max-hosts is {most}", count(hosts, "host"));
+        };
+        let cause = format!("{what}, and --max-hosts is {most}");
         Err(Error::refused(cause + "; nothing was changed")
             .hint("check that this checkout is current; then review it with `kmend apply`, or raise --max-hosts"))
     }
@@ -75,7 +82,7 @@ impl Engine {
     /// Corrects what it may, and then checks again, so that the result is what the hosts have.
     pub async fn fix_drift(&mut self, most: MostHosts) -> Result<Drift> {
         let Checked { drift: mut before, leashes, staged, electable, has_work } = self.check(true).await?;
-        if let Err(error) = most.check(&before) {
+        if let Err(error) = most.check(&before, &self.topics) {
             before.errors.push(error);
             return Ok(before);
         }
@@ -182,7 +189,7 @@ impl Engine {
             it.host.as_deref().map_or(after.errors.is_empty(), |host| seen.contains(host))
                 && !remaining.contains(&it.identity())
         });
-        let corrected = corrected.cloned().map(|it| crate::model::Difference { left: None, ..it }).collect();
+        let corrected = corrected.cloned().map(|it| Difference { left: None, ..it }).collect();
         after.errors.retain(|error| !applied.errors.contains(error));
         after.errors.splice(..0, applied.errors);
         Drift { corrected, restarted: applied.restarted, ..after }
@@ -192,11 +199,27 @@ impl Engine {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::HostDrift;
 
     #[test]
     fn the_limit_is_a_third_and_at_least_one() {
         assert_eq!([1, 2, 3, 5, 6, 100].map(|hosts| MostHosts::default().of(hosts)), [1, 1, 1, 1, 2, 33]);
         assert_eq!(["4", "50%", "1%"].map(|text| text.parse::<MostHosts>().unwrap().of(10)), [4, 5, 1]);
         assert!(["0", "0%", "101%", "-1", "half", ""].iter().all(|text| text.parse::<MostHosts>().is_err()));
+    }
+
+    #[test]
+    fn more_than_a_third_of_the_topics_count_as_every_host() {
+        let host = |name: &str| HostDrift { name: name.into(), state: HostState::Clean };
+        let refuses = |most: MostHosts, differing, declared, left| {
+            let topic = Difference { left, ..Difference::new(None, DriftKind::Topic, "topic t", "") };
+            let drift = Drift { hosts: ["a", "b", "c"].map(host).into(), drift: vec![topic], ..Drift::default() };
+            let mut topics = Topics::default();
+            (topics.differing, topics.declared) = (differing, declared);
+            most.check(&drift, &topics).is_err()
+        };
+        assert!(!refuses(MostHosts::Third, 1, 1, None) && !refuses(MostHosts::Third, 10, 30, None));
+        assert!(refuses(MostHosts::Third, 11, 30, None) && !refuses(MostHosts::Percent(100), 30, 30, None));
+        assert!(!refuses(MostHosts::Third, 30, 30, Some(Why::Step.because("replicas must be copied"))));
     }
 }

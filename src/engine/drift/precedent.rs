@@ -58,6 +58,23 @@ pub fn rolled_back_files(journal: &Journal) -> BTreeSet<Target> {
     changes.filter(|change| digest_of(change).is_some()).map(|change| change.edited.target()).collect()
 }
 
+/// What was rolled back and has not since been written again and proved, each with the id of its run.
+pub fn unmended(journal: &Journal) -> BTreeMap<Target, &str> {
+    let (mut unmended, mut written) = (BTreeMap::new(), BTreeSet::new());
+    for run in &journal.runs {
+        if run.is_rolled_back() {
+            for target in rolled_back(run).iter().map(|change| change.edited.target()) {
+                written.remove(&target);
+                unmended.insert(target, &*run.stamp.id);
+            }
+            continue;
+        }
+        written.extend(run.changes().iter().map(|change| change.edited.target()));
+        unmended.retain(|target, _| !(run.is_proved() && written.contains(target)));
+    }
+    unmended
+}
+
 impl Precedent {
     /// A run by a person clears the count of what came before it, since that person has looked.
     pub fn of(journal: &Journal, staged: &Staged, present: &Present, now: Timestamp) -> Self {
@@ -144,7 +161,7 @@ mod tests {
     }
 
     /// Each run is `COMMAND DAYS-AGO BEFORE AFTER`, and then any of `restart`, `proof`, `rollback` and `halt`.
-    fn precedent(runs: &[&str], before: &str, after: &str) -> Precedent {
+    fn journal(runs: &[&str]) -> Journal {
         let now = Timestamp::now();
         let run = |text: &&str| {
             let words: Vec<&str> = text.split(' ').collect();
@@ -159,14 +176,23 @@ mod tests {
             let is_rolled_back = words.contains(&"rollback");
             PastRun { stamp, entries: vec![JournalEntry { path: String::new(), user: None, is_rolled_back, record }] }
         };
+        Journal { runs: runs.iter().map(run).collect(), damaged: Vec::new() }
+    }
+
+    fn precedent(runs: &[&str], before: &str, after: &str) -> Precedent {
         let mut staged = Staged::default();
         staged.add(Target::Kernel(KEY.into()), edit(before, after));
-        Precedent::of(
-            &Journal { runs: runs.iter().map(run).collect(), damaged: Vec::new() },
-            &staged,
-            &Present::default(),
-            now,
-        )
+        Precedent::of(&journal(runs), &staged, &Present::default(), Timestamp::now())
+    }
+
+    #[test]
+    fn only_a_proved_restart_on_something_newer_mends_a_rollback() {
+        let stands = |later: &[&str]| {
+            let runs = [&["apply 9 60 2", "drift 3 2 1 restart rollback"], later].concat();
+            !unmended(&journal(&runs)).is_empty()
+        };
+        assert!(stands(&[]) && stands(&["roll 1 2 2 restart proof"]) && stands(&["apply 1 2 3"]));
+        assert!(!stands(&["apply 1 2 3 restart proof"]) && !stands(&["apply 2 2 3", "roll 1 3 3 restart proof"]));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::host_run::Place;
 use crate::engine::judge::never_holds;
-use crate::engine::notices::{Cause, bare_result};
+use crate::engine::notices::bare_result;
 use crate::engine::step::{Call, Stepper};
 use crate::host::{Effects, Memo, State, Target};
 use crate::modules::{self, Action, Args, Outcome, Verb};
@@ -40,6 +40,10 @@ pub struct Trace {
     pub files: BTreeSet<String>,
     /// The units that tasks declare `stopped`.
     pub stopped: BTreeSet<String>,
+    /// The registered names of the tasks that had edits to make.
+    edited: BTreeSet<String>,
+    /// The includes whose `when` holds only because of those.
+    prompted: BTreeSet<Place>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,7 +55,7 @@ pub struct Traced {
     pub handler: Option<String>,
     pub notifies: Vec<String>,
     pub register: Option<String>,
-    /// Its `when` holds only because a registered task changed something.
+    /// Its `when`, or that of an include around it, holds only because a registered task changed something.
     pub follows_a_change: bool,
 }
 
@@ -148,7 +152,7 @@ impl<'a> Stepper<'a> {
             return false;
         };
         if matches!(pass, Pass::Check) && !self.is_lookahead {
-            let is_look = matches!(call.task.module.name, "wait_for" | "pause") || never_holds(&call.task.changed_when);
+            let is_look = modules::only_waits(call.task.module) || never_holds(&call.task.changed_when);
             self.run.after_opaque |= !is_look;
             self.trace(
                 call,
@@ -163,7 +167,7 @@ impl<'a> Stepper<'a> {
 
     fn act_of(&self, call: &Call, outcome: &Outcome, action: &Action) -> Act {
         let task = &call.task;
-        let is_asked_for = matches!(task.module.name, "command" | "shell" | "raw" | "uri" | "tempfile")
+        let is_asked_for = modules::acts_blindly(task.module)
             && !["creates", "removes"].iter().any(|check| task.args.contains_key(*check));
         let state = || Args { task, scope: &call.scope }.text("state").ok().flatten();
         match action {
@@ -180,15 +184,28 @@ impl<'a> Stepper<'a> {
         }
     }
 
+    pub fn trace_include(&mut self, call: &Call) {
+        if matches!(self.context.site.drift, Some(Pass::Check)) && !self.is_lookahead && self.needs_an_edit(call) {
+            self.findings.trace.prompted.insert(self.place());
+        }
+    }
+
+    /// Whether the task's `when` would fail had no registered task made an edit.
+    fn needs_an_edit(&self, call: &Call) -> bool {
+        let unchanged = self.findings.trace.edited.iter().map(|name| (name.clone(), bare_result(false)));
+        !call.task.when.is_empty() && call.scope.with_all(unchanged).test(&call.task.when) != Ok(true)
+    }
+
     fn trace(&mut self, call: &Call, outcome: &Outcome, effects: &Effects, act: Option<Act>) {
         let task: &Arc<Task> = &call.task;
         let file = modules::find(task.module).and_then(|module| module.target);
         self.findings.trace.files.extend(file.and_then(|file| file(&Args { task, scope: &call.scope }).ok()));
         let state = || Args { task, scope: &call.scope }.text("state").ok().flatten();
-        if matches!(task.module.name, "systemd" | "service") && state().is_some_and(|it| it == "stopped") {
-            // The task's own name for it may be an alias.
-            let unit = outcome.fields.get("status").and_then(|status| status["Id"].as_str());
-            self.findings.trace.stopped.extend(unit.map(str::to_owned));
+        // The task's own name for its unit may be an alias.
+        if let Some(unit) = outcome.fields.get("status").and_then(|status| status["Id"].as_str())
+            && state().is_some_and(|it| it == "stopped")
+        {
+            self.findings.trace.stopped.insert(unit.to_owned());
         }
         let targets = effects.edits.changes().map(|(target, _)| target.clone());
         let targets: Vec<Target> = targets.filter(|target| *target != Target::SystemdReload).collect();
@@ -196,14 +213,10 @@ impl<'a> Stepper<'a> {
         if targets.is_empty() && act.is_none() && !outcome.changed && handler.is_none() {
             return;
         }
-        let follows_a_change = !task.when.is_empty() && {
-            let edits = self.findings.trace.steps.values().filter(|step| !step.targets.is_empty());
-            let names: BTreeSet<&String> = edits.filter_map(|step| step.register.as_ref()).collect();
-            let scope = call.scope.with_all(names.into_iter().map(|name| (name.clone(), bare_result(false))));
-            !matches!(scope.test(&task.when), Ok(true))
-        };
-        // An include's `when` stands for all that it includes.
-        let follows_a_change = follows_a_change || handler.is_none() && matches!(self.prompt_of(call), Cause::File(_));
+        let (play, at) = self.place();
+        let is_prompted = |depth| self.findings.trace.prompted.contains(&(play, at[..depth].to_vec()));
+        let follows_a_change = self.needs_an_edit(call) || (1..at.len()).any(is_prompted);
+        self.findings.trace.edited.extend(task.register.clone().filter(|_| !targets.is_empty()));
         let step = Traced {
             name: name_of(task),
             targets,
