@@ -47,7 +47,7 @@ pub fn check(case: Case, found: &mut Vec<Finding>) {
     for id in case.node_ids() {
         let setting = |key: &str| Some((key.to_owned(), case.setting(id, key)?.to_owned()));
         let properties: Properties = LISTENER_KEYS.into_iter().filter_map(setting).collect();
-        let is_known = !properties.is_empty() || case.cluster.nodes.iter().any(|it| it.node.id == id);
+        let is_known = !properties.is_empty() || case.nodes.contains_key(&id);
         for listener in listeners(&properties).into_iter().filter(|_| is_known) {
             let name = &listener.name;
             if let Some(host) = listener.advertised_host.filter(|host| !listener.is_controller && is_no_name(host)) {
@@ -77,7 +77,7 @@ fn servers_and_chroot(connect: &str) -> (BTreeSet<String>, &str) {
 fn check_zookeeper(case: Case, found: &mut Vec<Finding>) {
     const KEY: &str = "zookeeper.connect";
     // A running broker with another chroot would be in another cluster, so it is in the files that one shows.
-    let in_file = |id| case.brokers().find(|it| it.node.id == id)?.node.properties.get(KEY).map(String::as_str);
+    let in_file = |id| case.broker(id)?.node.properties.get(KEY).map(String::as_str);
     let all: Vec<(i32, &str)> = case
         .settings(KEY)
         .filter(|(id, _)| case.setting(*id, "process.roles").is_none())

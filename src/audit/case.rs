@@ -1,6 +1,6 @@
 //! All that the rules know of one cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -16,6 +16,8 @@ pub const CLUSTER: &str = "cluster";
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub cluster: &'a ClusterEvidence,
+    /// Those on the selected hosts, by id.
+    pub nodes: &'a HashMap<i32, &'a NodeEvidence>,
     pub profile: &'a Profile,
     /// The keys that any of its hosts names in `kmend_properties`.
     pub declared: &'a BTreeSet<String>,
@@ -42,6 +44,10 @@ impl<'a> Case<'a> {
         self.cluster.nodes.iter().filter(|it| it.node.is_broker())
     }
 
+    pub fn broker(self, id: i32) -> Option<&'a NodeEvidence> {
+        self.nodes.get(&id).copied().filter(|it| it.node.is_broker())
+    }
+
     pub fn name(self, id: i32) -> String {
         self.cluster.names.get(&id).cloned().unwrap_or_else(|| format!("node {id}"))
     }
@@ -50,7 +56,7 @@ impl<'a> Case<'a> {
     pub fn setting(self, id: i32, key: &str) -> Option<&'a str> {
         let value = match self.cluster.state.configs.get(&id) {
             Some(running) => running.get(key)?.value.as_deref(),
-            None => self.cluster.nodes.iter().find(|it| it.node.id == id)?.node.properties.get(key).map(String::as_str),
+            None => self.nodes.get(&id)?.node.properties.get(key).map(String::as_str),
         };
         value.map(str::trim).filter(|value| !value.is_empty())
     }

@@ -91,7 +91,7 @@ fn listed(partitions: &[&Partition]) -> String {
 
 fn check_racks(case: Case, found: &mut Vec<Finding>) {
     let racks: HashMap<i32, &str> = case.settings("broker.rack").collect();
-    let is_known = |id: &i32| case.cluster.state.configs.contains_key(id) || case.brokers().any(|it| it.node.id == *id);
+    let is_known = |id: &i32| case.cluster.state.configs.contains_key(id) || case.broker(*id).is_some();
     let (known, unknown): (Vec<i32>, Vec<i32>) = case.broker_ids().into_iter().partition(is_known);
     for id in known.into_iter().filter(|id| !racks.contains_key(id)) {
         let fix = "Give each host its own broker.rack in kmend_properties, and apply with --allow identity.";

@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::finding::{Finding, Variables};
 use super::profile::Profile;
+use super::rules;
 use super::variables::is_pasteable;
-use super::waivers::Waivers;
 use crate::engine::HostVariables;
+use crate::guards::Waivers;
 use crate::model::Result;
 use crate::modules::strings;
-use crate::playbook::to_text;
+use crate::playbook::{Value, to_text};
 
 const PROFILE: &str = "kmend_profile";
 const WAIVE: &str = "kmend_waive";
@@ -29,7 +28,13 @@ pub struct Intent {
 struct HostIntent {
     profile: &'static Profile,
     waivers: usize,
-    variables: Variables,
+    /// Not copied into JSON: every host may share one list of thousands of topics.
+    variables: BTreeMap<&'static str, Value>,
+}
+
+fn parse_waivers<'a>(texts: impl Iterator<Item = &'a String>) -> Result<Waivers> {
+    let ids: Vec<&str> = rules().map(|rule| rule.id).collect();
+    Waivers::among(&ids, "finding", "a report shows each finding's id", texts.map(String::as_str))
 }
 
 impl Intent {
@@ -37,18 +42,16 @@ impl Intent {
 
     /// `waive` holds for every host.
     pub fn read(hosts: &HostVariables, waive: &[String]) -> Result<Self> {
-        Waivers::parse(waive)?;
+        parse_waivers(waive.iter())?;
         let (mut intent, mut lists) = (Self::default(), indexmap::IndexSet::new());
         for (host, set) in hosts {
             let (waivers, is_new) = lists.insert_full(set.get(WAIVE).map(strings).unwrap_or_default());
             if is_new {
-                intent.waivers.push(Waivers::parse(lists[waivers].iter().chain(waive)).map_err(|it| it.on(host))?);
+                intent.waivers.push(parse_waivers(lists[waivers].iter().chain(waive)).map_err(|it| it.on(host))?);
             }
             let profile = set.get(PROFILE).map(to_text).filter(|name| !name.is_empty());
             let profile = Profile::named(profile.as_deref().unwrap_or("none"))?;
-            let value = |name: &str| Some((name.to_owned(), serde_json::to_value(set.get(name)?).ok()?));
-            let variables = REPLACED.into_iter().filter_map(value).collect();
-            intent.hosts.insert(host.clone(), HostIntent { profile, waivers, variables });
+            intent.hosts.insert(host.clone(), HostIntent { profile, waivers, variables: set.clone() });
         }
         Ok(intent)
     }
@@ -67,16 +70,19 @@ impl Intent {
     }
 
     pub fn declared_properties(&self, hosts: &[String]) -> BTreeSet<String> {
-        let maps = self.of(hosts).filter_map(|host| host.variables.get(PROPERTIES)?.as_object());
-        maps.flat_map(|map| map.keys().cloned()).collect()
+        let maps = self.of(hosts).filter_map(|host| host.variables.get(PROPERTIES)?.try_iter().ok());
+        maps.flatten().map(|key| to_text(&key)).collect()
     }
 
     /// A finding about a host is that host's to waive. Any other takes all of `hosts`.
     pub fn waiver(&self, hosts: &[String]) -> impl Fn(&Finding) -> bool {
         let lists: BTreeSet<usize> = self.of(hosts).map(|host| host.waivers).collect();
-        move |finding| match self.hosts.get(&finding.subject).filter(|_| !finding.rule.id.starts_with("topic-")) {
-            Some(host) => self.waivers[host.waivers].cover(finding),
-            None => !lists.is_empty() && lists.iter().all(|list| self.waivers[*list].cover(finding)),
+        move |Finding { rule, subject, .. }| {
+            let covers = |list: &usize| self.waivers[*list].cover(rule.id, Some(subject));
+            match self.hosts.get(subject).filter(|_| !rule.id.starts_with("topic-")) {
+                Some(host) => covers(&host.waivers),
+                None => !lists.is_empty() && lists.iter().all(covers),
+            }
         }
     }
 
@@ -85,10 +91,11 @@ impl Intent {
     pub fn replaced_by(&self, proposed: &Variables, hosts: &[String]) -> (Variables, Vec<&'static str>) {
         let (mut kept, mut by_hand) = (Variables::new(), Vec::new());
         for name in REPLACED.into_iter().filter(|name| proposed.contains_key(*name)) {
-            let mut values = self.of(hosts).map(|host| host.variables.get(name).unwrap_or(&Value::Null));
+            let mut values = self.of(hosts).map(|host| host.variables.get(name).filter(|value| !value.is_none()));
             let Some(first) = values.next() else { continue };
-            if values.all(|other| other == first) && is_pasteable(name, first) {
-                kept.insert(name.to_owned(), first.clone());
+            let written = serde_json::to_value(first).unwrap_or_default();
+            if values.all(|other| other == first) && is_pasteable(name, &written) {
+                kept.insert(name.to_owned(), written);
             } else {
                 by_hand.push(name);
             }

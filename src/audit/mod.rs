@@ -20,7 +20,6 @@ pub mod tests;
 mod topics;
 mod variables;
 mod verdict;
-mod waivers;
 
 pub use finding::{Finding, Rule, Severity, Variables};
 pub use intent::Intent;

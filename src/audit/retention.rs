@@ -75,7 +75,7 @@ pub fn check(case: Case, found: &mut Vec<Finding>) {
 fn rooms(case: Case) -> HashMap<i32, Broker> {
     // Kafka counts a file system once for each folder on it, and tells nothing before 3.3.
     let free_on_host = |id| {
-        let folders = log_dirs(case.brokers().find(|it| it.node.id == id)?);
+        let folders = log_dirs(case.broker(id)?);
         let free: HashMap<&str, u64> = folders.iter().map(|folder| (&*folder.device, folder.free_bytes)).collect();
         free.into_values().reduce(u64::saturating_add)
     };

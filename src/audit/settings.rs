@@ -193,7 +193,8 @@ fn check_differences(case: Case, settled: &BTreeSet<String>, found: &mut Vec<Fin
         let evidence = values.iter().take(4).map(shown).collect::<Vec<_>>().join("; ");
         let finding = DIFFERS.found(key, evidence, "Choose one value, and set it in kmend_properties.");
         let is_taken = settled.contains(key) || case.declared.contains(key) || case.profile_sets(key);
-        found.push(match usual_value(case, key, &values).filter(|_| !is_taken && ![UNCLEAN, MIN_ISR].contains(&key)) {
+        let is_open = !is_taken && ![UNCLEAN, MIN_ISR].contains(&key);
+        found.push(match is_open.then(|| usual_value(case, key, &values)).flatten() {
             Some(value) => finding.with_property(key, value),
             None => finding,
         });

@@ -1,5 +1,6 @@
 //! Merges the variables of many findings, and those that the inventory already has, into one block.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use serde_json::Value;
@@ -15,7 +16,7 @@ pub fn merged<'a>(all: impl IntoIterator<Item = &'a Variables>) -> Variables {
             (slot, Value::Array(entries)) => {
                 let mut list = if let Value::Array(list) = slot.take() { list } else { Vec::new() };
                 for entry in entries {
-                    let at = *places.entry((name, entry["name"].as_str())).or_insert(list.len());
+                    let at = *places.entry((name, text(&entry["name"]))).or_insert(list.len());
                     match list.get_mut(at) {
                         Some(known) => merge_value(known, entry),
                         None => list.push(entry.clone()),
@@ -27,6 +28,11 @@ pub fn merged<'a>(all: impl IntoIterator<Item = &'a Variables>) -> Variables {
         }
     }
     whole
+}
+
+/// YAML gives a topic's name such as `2024` as a number.
+fn text(scalar: &Value) -> Cow<'_, str> {
+    scalar.as_str().map_or_else(|| scalar.to_string().into(), Cow::Borrowed)
 }
 
 fn merge_value(into: &mut Value, from: &Value) {
@@ -51,7 +57,7 @@ pub fn is_pasteable(key: &str, value: &Value) -> bool {
         Value::Array(items) => items.iter().all(|item| is_pasteable(key, item)),
         Value::Null => true,
         scalar => {
-            let line = format!("{key}={}", scalar.as_str().map_or(scalar.to_string(), str::to_owned));
+            let line = format!("{key}={}", text(scalar));
             secrets::mask(&line) == line && !["{{", "{%", "{#"].iter().any(|opening| line.contains(opening))
         }
     }
@@ -118,10 +124,10 @@ mod tests {
     #[test]
     fn maps_merge_by_key_and_topics_by_name() {
         let all = [
-            json!({"p": {"a": 1, "b": null}, "t": [{"name": "x", "config": {"a": 1}}, {"name": "y"}]}),
+            json!({"p": {"a": 1, "b": null}, "t": [{"name": "x", "config": {"a": 1}}, {"name": 1}, {"name": 2}]}),
             json!({"p": {"a": 2}, "t": [{"name": "x", "partitions": 3, "config": {"b": 2}}], "heap": "1g"}),
         ];
-        let topics = json!([{"name": "x", "config": {"a": 1, "b": 2}, "partitions": 3}, {"name": "y"}]);
+        let topics = json!([{"name": "x", "config": {"a": 1, "b": 2}, "partitions": 3}, {"name": 1}, {"name": 2}]);
         assert_eq!(
             Value::from(merged(all.iter().filter_map(Value::as_object))),
             json!({"p": {"a": 2, "b": null}, "t": topics, "heap": "1g"})

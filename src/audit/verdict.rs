@@ -11,7 +11,7 @@ use super::finding::{Finding, Rule, Severity, Variables};
 use super::intent::Intent;
 use super::variables::merged;
 use super::{FAMILIES, roles};
-use crate::engine::{ClusterEvidence, Evidence};
+use crate::engine::Evidence;
 use crate::model::{Error, Result};
 
 #[derive(Debug, Default)]
@@ -70,7 +70,8 @@ impl Audit {
             nodes.sort_by_key(|node| !node.is_broker());
             let hosts = Vec::from_iter(nodes.iter().map(|it| it.host.clone()).collect::<indexmap::IndexSet<_>>());
             let (profile, declared) = (intent.profile(&hosts)?, &intent.declared_properties(&hosts));
-            let (case, mut found) = (Case { cluster, profile, declared, largest_request, today }, Vec::new());
+            let nodes = &cluster.nodes.iter().map(|it| (it.node.id, it)).collect();
+            let (case, mut found) = (Case { cluster, nodes, profile, declared, largest_request, today }, Vec::new());
             FAMILIES.iter().for_each(|(_, check)| check(case, &mut found));
 
             let first = audit.groups.len();
@@ -79,7 +80,7 @@ impl Audit {
             let (kept, merge_by_hand) = intent.replaced_by(&proposed, &hosts);
             let (variables, profile) = (merged([&kept, &proposed]), profile.name.clone());
             audit.fixes.push(Fixes { cluster: cluster.id.clone(), hosts, profile, variables, merge_by_hand });
-            audit.not_checked.extend(gaps(cluster));
+            audit.not_checked.extend(gaps(case));
         }
         let mut found = Vec::new();
         roles::check(&evidence.plan, &mut found);
@@ -116,7 +117,7 @@ impl Group {
 }
 
 /// A rule with no evidence finds nothing, which must not pass for a clean result.
-fn gaps(cluster: &ClusterEvidence) -> Vec<String> {
+fn gaps(Case { cluster, nodes, .. }: Case) -> Vec<String> {
     let (snapshot, mut gaps) = (&cluster.state.snapshot, Vec::new());
     for evidence in &cluster.nodes {
         let node = &evidence.node;
@@ -143,7 +144,7 @@ fn gaps(cluster: &ClusterEvidence) -> Vec<String> {
         if !snapshot.answering.contains(id) {
             gaps.push(format!("{name}: its running settings and its replicas' sizes, since it does not answer"));
         }
-        if cluster.nodes.iter().all(|it| it.node.id != *id) {
+        if !nodes.contains_key(id) {
             gaps.push(format!("{name}: its host, which is not selected or could not be read"));
         }
     }

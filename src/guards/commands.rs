@@ -4,7 +4,10 @@ use crate::host::{file_name, full_unit_name};
 
 const STOPPING_VERBS: [&str; 8] =
     ["stop", "restart", "try-restart", "condrestart", "reload-or-restart", "try-reload-or-restart", "kill", "--now"];
-const WRAPPERS: [&str; 9] = ["sudo", "nohup", "exec", "env", "sh", "bash", "then", "do", "else"];
+#[rustfmt::skip]
+const WRAPPERS: [&str; 16] = [
+    "sudo", "nohup", "exec", "env", "setsid", "nice", "timeout", "time", "sh", "bash", "if", "then", "do", "else", "!", "{",
+];
 
 pub fn stops_kafka(command: &str, unit: &str) -> bool {
     let mentions_kafka = command.to_lowercase().contains("kafka") || command.contains("java");
@@ -12,11 +15,11 @@ pub fn stops_kafka(command: &str, unit: &str) -> bool {
         let words: Vec<&str> = simple.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&file_name(word)));
         let names_unit = words.iter().any(|word| wildmatch::WildMatch::new(&full_unit_name(word)).matches(unit));
-        let mut programs = words.iter().map(|word| file_name(word));
-        match programs.find(|word| !WRAPPERS.contains(word) && !word.starts_with('-') && !word.contains('=')) {
+        match program(&words) {
             Some("reboot" | "shutdown" | "poweroff" | "halt") => true,
             Some("kafka-server-stop.sh" | "kafka-server-stop") => true,
             Some("kafka" | "ctlscript.sh") => has(&["stop", "restart"]),
+            Some(script) if full_unit_name(script) == unit => has(&["stop", "restart"]),
             Some("kill" | "pkill" | "killall" | "xargs") => {
                 has(&["kill", "pkill", "killall"]) && !has(&["-0"]) && mentions_kafka
             }
@@ -27,6 +30,21 @@ pub fn stops_kafka(command: &str, unit: &str) -> bool {
             _ => false,
         }
     })
+}
+
+/// The name of what a simple command runs, past its wrappers, their options, and assignments.
+fn program<'a>(words: &[&'a str]) -> Option<&'a str> {
+    let mut rest = words.iter().copied();
+    while let Some(word) = rest.next() {
+        match file_name(word) {
+            "su" | "runuser" => _ = rest.find(|word| ["-c", "--"].contains(word)),
+            "-u" | "-g" if words.iter().any(|word| file_name(word) == "sudo") => _ = rest.next(),
+            _ if word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {}
+            name if WRAPPERS.contains(&name) => {}
+            name => return Some(name),
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -41,6 +59,10 @@ mod tests {
             "service kafka restart",
             "systemctl disable --now kaf*",
             "/opt/kafka/bin/kafka-server-stop.sh",
+            "sudo -u kafka bin/kafka-server-stop.sh",
+            "su - kafka -c '/opt/kafka/bin/kafka-server-stop.sh'",
+            "runuser -u kafka -- pkill java",
+            "JAVA_HOME=/opt/jdk timeout 60 kafka-server-stop",
             "pkill -f kafka.Kafka",
             "kill $(pgrep -f kafka.Kafka)",
             "pgrep java | xargs kill",
@@ -48,12 +70,14 @@ mod tests {
         ] {
             assert!(stops_kafka(command, "kafka.service"), "{command}");
         }
+        assert!(stops_kafka("/etc/init.d/confluent-kafka restart", "confluent-kafka.service"));
         for command in [
             "systemctl status kafka",
             "systemctl restart kafka-exporter",
             "systemctl enable --now kafka",
             "systemctl is-active kafka; systemctl restart nginx",
             "chmod +x /opt/kafka/bin/kafka-server-stop.sh",
+            "sudo -u kafka cat kafka-server-stop.sh",
             "test -f /var/run/reboot",
             "kill -0 $(cat /run/kafka.pid)",
         ] {

@@ -161,8 +161,8 @@ pub(super) fn is_surely_valid(change: &PropertyChange, cluster: &ClusterState) -
 fn meant_key<'a>(key: &str, known: &'a Configs) -> Option<&'a str> {
     let plain = key.trim_start_matches(|c: char| !c.is_ascii()).to_lowercase().replace(['_', '-'], ".");
     let words = |key: &str| key.split('.').filter(|word| *word != "log").map(str::to_owned).collect::<BTreeSet<_>>();
-    let distance =
-        |other: &str| if words(other) == words(&plain) { 0 } else { strsim::damerau_levenshtein(&plain, other) };
+    let own = words(&plain);
+    let distance = |other: &str| if words(other) == own { 0 } else { strsim::damerau_levenshtein(&plain, other) };
     let real = known.iter().filter(|(_, config)| config.kind != Type::Unknown && key.len() < 200);
     real.map(|(other, _)| (distance(other), other.as_str()))
         .filter(|(slips, _)| *slips <= 3)

@@ -164,9 +164,9 @@ fn data_dirs(view: &mut View, node: &Node, next: &Properties) -> Problems {
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         lines.filter_map(|line| line.split_whitespace().nth(1)).map(|it| it.trim_end_matches('/').to_owned()).collect()
     };
-    let mut unmounted = points(&String::from_utf8_lossy(&table));
-    unmounted.retain(|point| point.starts_with('/') && !points(&mounted).contains(point));
-    unmounted.retain(|point| node.data_dirs(next).iter().any(|dir| is_within(dir, point)));
+    let (mut unmounted, mounted) = (points(&String::from_utf8_lossy(&table)), points(&mounted));
+    unmounted.retain(|point| point.starts_with('/') && node.data_dirs(next).iter().any(|dir| is_within(dir, point)));
+    unmounted.retain(|point| !mounted.contains(point));
     let unmounted = unmounted.iter().map(|point| format!("{point} is in /etc/fstab, but is not mounted"));
     Ok(dirs.into_iter().flatten().chain(unmounted).collect())
 }

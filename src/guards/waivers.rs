@@ -1,32 +1,62 @@
-//! The guards that the admin has waived.
+//! The guards, or the audit's findings, that the admin has waived.
+
+use std::collections::{BTreeSet, HashMap};
 
 use wildmatch::WildMatch;
 
 use crate::model::{Error, Guard, Result, Trip, nearest};
 
+/// By the name of the guard or the finding.
 #[derive(Clone, Debug, Default)]
-pub struct Waivers(Vec<(Guard, Option<WildMatch>)>);
+pub struct Waivers(HashMap<&'static str, Subjects>);
+
+/// Names are kept apart from globs, so that a long list of them costs no more than a short one.
+#[derive(Clone, Debug, Default)]
+struct Subjects {
+    all: bool,
+    names: BTreeSet<String>,
+    globs: Vec<WildMatch>,
+}
 
 impl Waivers {
-    /// Each text holds `NAME` or `NAME:TOPIC-GLOB`, or several with commas between them.
+    /// Of guards.
     pub fn parse<'a>(texts: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let waiver = |text: &str| {
-            let (name, glob) = text.split_once(':').map_or((text, None), |(name, glob)| (name, Some(glob)));
-            let guard = Guard::ALL.into_iter().find(|guard| guard.name() == name).ok_or_else(|| {
-                let names = Guard::ALL.map(Guard::name);
-                let hint = nearest(name, names)
-                    .map_or(format!("the guards are {}", names.join(", ")), |it| format!("did you mean `{it}`?"));
-                Error::input(format!("there is no guard `{name}` to waive")).hint(hint)
+        let names = Guard::ALL.map(Guard::name);
+        Self::among(&names, "guard", &format!("the guards are {}", names.join(", ")), texts)
+    }
+
+    /// Each text holds `NAME` or `NAME:GLOB`, or several with commas between them. `hint` is for an unknown name.
+    pub fn among<'a>(
+        names: &[&'static str],
+        noun: &str,
+        hint: &str,
+        texts: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Self> {
+        let mut waivers = Self::default();
+        for text in texts.into_iter().flat_map(|text| text.split(',')).map(str::trim).filter(|text| !text.is_empty()) {
+            let (name, glob) =
+                text.split_once(':').map_or((text, None), |(name, glob)| (name.trim(), Some(glob.trim())));
+            let name = names.iter().find(|known| **known == name).ok_or_else(|| {
+                let near = nearest(name, names.iter().copied()).map(|name| format!("did you mean `{name}`?"));
+                Error::input(format!("there is no {noun} `{name}` to waive")).hint(near.unwrap_or(hint.to_owned()))
             })?;
-            Ok((guard, glob.map(WildMatch::new)))
-        };
-        let texts = texts.into_iter().flat_map(|text| text.split(',')).map(str::trim).filter(|text| !text.is_empty());
-        texts.map(waiver).collect::<Result<_>>().map(Self)
+            let subjects = waivers.0.entry(name).or_default();
+            match glob {
+                None => subjects.all = true,
+                Some(glob) if glob.contains(['*', '?']) => subjects.globs.push(WildMatch::new(glob)),
+                Some(subject) => _ = subjects.names.insert(subject.to_owned()),
+            }
+        }
+        Ok(waivers)
+    }
+
+    pub fn cover(&self, name: &str, subject: Option<&str>) -> bool {
+        let Some(Subjects { all, names, globs }) = self.0.get(name) else { return false };
+        *all || subject.is_some_and(|it| names.contains(it) || globs.iter().any(|glob| glob.matches(it)))
     }
 
     pub fn waive(&self, guard: Guard, topic: Option<&str>) -> bool {
-        let covers = |glob: &WildMatch| topic.is_some_and(|topic| glob.matches(topic));
-        self.0.iter().any(|(waived, glob)| *waived == guard && glob.as_ref().is_none_or(covers))
+        self.cover(guard.name(), topic)
     }
 
     pub fn allow(&self, trip: &Trip) -> bool {

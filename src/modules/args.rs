@@ -4,7 +4,7 @@ use minijinja::value::ValueKind;
 
 use crate::host::{Halt, Viewed};
 use crate::model::{Error, Result};
-use crate::playbook::{RenderError, Scope, Task, Value, to_bool, to_text};
+use crate::playbook::{RenderError, Scope, Task, Value, Var, to_bool, to_text};
 
 impl From<RenderError> for Halt {
     fn from(error: RenderError) -> Self {
@@ -90,6 +90,11 @@ impl Args<'_> {
         let entries =
             map.try_iter().into_iter().flatten().filter_map(|key| Some((to_text(&key), map.get_item(&key).ok()?)));
         Ok(entries.filter(|(_, value)| !value.is_none()).collect())
+    }
+
+    /// As the `to_json` filter writes it.
+    pub fn json(&self, value: Value) -> Viewed<String> {
+        Ok(to_text(&self.scope.with("it", Var::Final(value)).evaluate("it | to_json")?))
     }
 }
 

@@ -25,7 +25,7 @@ impl Wanted {
             None => None,
             Some(value) => {
                 let bits = value.as_i64().filter(|_| value.is_integer());
-                let text = bits.map_or(to_text(&value).trim().to_owned(), |bits| format!("{bits:04o}"));
+                let text = bits.map_or(to_text(&value).trim().replace("0o", "0"), |bits| format!("{bits:04o}"));
                 apply_mode(&text, 0, false).ok_or_else(|| wrong("mode", &value, "octal or symbolic"))?;
                 if let Some(bits) = bits.filter(|bits| (600..=777).contains(bits)) {
                     view.note(format!("`mode: {bits}` is a decimal number, and means {text}; write \"0{bits}\""));
@@ -36,7 +36,11 @@ impl Wanted {
         Ok(Self { owner: owner?, group: group?, mode })
     }
 
-    pub fn over(&self, entry: &Entry) -> Attributes {
+    pub fn is_any(&self) -> bool {
+        self.owner.is_some() || self.group.is_some() || self.mode.is_some()
+    }
+
+    fn over(&self, entry: &Entry) -> Attributes {
         let is_directory = entry.kind == Kind::Directory;
         let has = &entry.attributes;
         let usual = if is_directory { 0o755 } else { 0o644 };
@@ -83,7 +87,7 @@ impl Wanted {
 
 fn apply_mode(text: &str, mut mode: u32, is_directory: bool) -> Option<u32> {
     if text.starts_with(|c: char| c.is_ascii_digit()) {
-        return u32::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|mode| *mode <= 0o7777);
+        return u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= 0o7777);
     }
     for clause in text.split(',') {
         let (who, mut actions) = clause.split_at(clause.find(['+', '-', '='])?);

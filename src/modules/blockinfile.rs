@@ -1,11 +1,10 @@
 //! `blockinfile`: keeps a block of lines between two marker lines.
 
 use super::attributes::{GROUP, MODE, OWNER};
-use super::lineinfile::search;
-use super::lines::Lines;
-use super::write::{BACKUP, VALIDATE, write_file};
+use super::lines::{Change, Line, Lines, cannot_match};
+use super::write::{BACKUP, CREATE, File, VALIDATE};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
-use crate::host::{View, Viewed, parent};
+use crate::host::{View, Viewed};
 use crate::model::{Error, Result};
 use crate::playbook::python_regex;
 
@@ -23,7 +22,7 @@ pub static MODULE: Module = Module {
             optional("insertbefore", "A pattern, or `BOF`."),
             optional("prepend_newline", "Keep an empty line before the block."),
             optional("append_newline", "Keep an empty line after the block."),
-            optional("create", "Make the file and its folders if they are missing."),
+            CREATE,
             OWNER,
             GROUP,
             MODE,
@@ -48,7 +47,7 @@ struct Request {
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let path = args.required("path")?;
-    let old = view.read(&path)?;
+    let file = File::read(args, view, &path)?;
     let is_present = args.choice("state", &["present", "absent"])? != Some("absent");
     let marker = args.text("marker")?.unwrap_or("# {mark} ANSIBLE MANAGED BLOCK".to_owned());
     let mark = |name, usual| args.text(name).map(|mark| marker.replace("{mark}", mark.as_deref().unwrap_or(usual)));
@@ -69,71 +68,60 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
             Error::input("the markers must be two different single lines, or each run would add the block again");
         return Err(error.hint("put `{mark}` in `marker`").into());
     }
-    if old.is_none() {
-        if !args.flag("create", false)? {
-            return Err(Error::task(format!("{path} does not exist")).hint("`create: true` makes it").into());
-        }
-        if !is_present {
-            return Ok(Outcome::default().with("msg", format!("File {path} not present")));
-        }
-        let resolved = view.resolve(&path)?;
-        view.make_directories(parent(&resolved))?;
+    file.require(args)?;
+    if file.old.is_none() && !is_present {
+        return Ok(Outcome::default().with("msg", format!("File {path} not present")));
     }
-    let new = request.edit(old.as_deref().unwrap_or_default())?;
-    let message = match old {
+    let new = request.edit(file.content())?;
+    let message = match &file.old {
         None => "File created",
-        Some(old) if *old == *new => "",
+        Some(old) if **old == *new => "",
         _ if request.block.is_empty() => "Block removed",
         _ => "Block inserted",
     };
-    Ok(write_file(args, view, &path, &new)?.with("msg", message))
+    Ok(file.write_with_folders(args, view, &new)?.with("msg", message))
 }
 
 impl Request {
     fn edit(&self, content: &[u8]) -> Result<Vec<u8>> {
-        let mut lines = Lines::new(content);
-        let mut texts = lines.texts();
-        let last = |marker: &String| texts.iter().rposition(|text| text == marker);
-        let place = match (last(&self.begin), last(&self.end)) {
-            (Some(begin), Some(end)) => {
-                let old = begin.min(end)..=begin.max(end);
-                lines.remove(&old.clone().collect::<Vec<_>>());
-                texts.drain(old);
-                begin.min(end)
-            }
-            _ => self.new_place(&texts)?,
+        let lines = Lines::new(content);
+        let old = match (lines.equal_to(&self.begin).pop(), lines.equal_to(&self.end).pop()) {
+            (Some(begin), Some(end)) => Some(begin.start.min(end.start)..begin.end().max(end.end())),
+            _ => None,
         };
-        let has_text = |index: Option<usize>| index.and_then(|index| texts.get(index)).is_some_and(|it| !it.is_empty());
+        let place = old.clone().map_or_else(|| self.new_place(lines).map(|place| place..place), Ok)?;
+        let has_text = |line: Option<Line>| line.is_some_and(|line| !line.bytes().is_empty());
+        let (above, below) = (place.start.checked_sub(1).and_then(|it| lines.around(it)), lines.starting_at(place.end));
         let is_crlf = lines.is_crlf();
         let block =
             self.block.split_terminator('\n').map(|line| line.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(line));
         let mut new = Vec::new();
         if !self.block.is_empty() {
-            new.extend((self.blank_before && has_text(place.checked_sub(1))).then_some(""));
+            new.extend((self.blank_before && has_text(above)).then_some(""));
             new.extend([self.begin.as_str()].into_iter().chain(block).chain([self.end.as_str()]));
-            new.extend((self.blank_after && has_text(Some(place))).then_some(""));
-            lines.insert_all(place, &new);
+            new.extend((self.blank_after && has_text(below)).then_some(""));
         }
-        Ok(lines.bytes())
+        let added = new.into_iter().map(|text| Change::Insert(place.start, text));
+        Ok(lines.with(added.chain(old.map(Change::Remove))))
     }
 
-    fn new_place(&self, texts: &[String]) -> Result<usize> {
+    fn new_place(&self, lines: Lines) -> Result<usize> {
         let (pattern, is_after) = match (self.after.as_deref(), self.before.as_deref()) {
-            (_, Some("BOF")) => return Ok(0),
-            (Some("EOF"), _) | (None, None) => return Ok(texts.len()),
+            (_, Some("BOF")) => return Ok(lines.start),
+            (Some("EOF"), _) | (None, None) => return Ok(lines.end()),
             (Some(after), _) => (after, true),
             (_, Some(before)) => (before, false),
         };
         let line = if pattern.starts_with("(?m") {
             // Such a pattern may span lines, and its first match counts.
-            let whole = texts.join("\n") + "\n";
-            let found = python_regex(pattern)?.find(whole.as_str());
-            let found = found.map_err(|error| Error::input(format!("cannot match `{pattern}`: {error}")))?;
-            found.map(|found| whole[..if is_after { found.end() } else { found.start() }].matches('\n').count())
+            let whole: String = lines.iter().map(Line::with_newline).collect();
+            let found = python_regex(pattern)?.find(whole.as_str()).map_err(|error| cannot_match(pattern, error))?;
+            let place = found.map(|found| if is_after { found.end() } else { found.start() });
+            place.and_then(|place| lines.iter().nth(whole[..place].matches('\n').count()))
         } else {
-            search(texts, pattern)?.pop()
+            lines.matching(pattern)?.pop()
         };
-        Ok(line.map_or(texts.len(), |line| texts.len().min(line + usize::from(is_after))))
+        Ok(line.map_or(lines.end(), |line| if is_after { line.end() } else { line.start }))
     }
 }
 
@@ -153,5 +141,15 @@ mod tests {
         assert_eq!(block("a\r\n").edit(b"x\n").unwrap(), b"x\n<\na\r\n>\n");
         assert_eq!(block("c").edit(b"<\na\n>").unwrap(), b"<\nc\n>\n");
         assert_eq!(block("").edit(b"x\n>\na\n<\ny").unwrap(), b"x\ny");
+    }
+
+    #[test]
+    fn a_new_block_goes_where_it_is_told_with_its_empty_lines_once() {
+        let placed =
+            |after: &str| Request { after: Some(after.into()), blank_before: true, blank_after: true, ..block("b") };
+        let once = placed("(?m)^x\ny").edit(b"x\r\ny\r\nz").unwrap();
+        assert_eq!(once, b"x\r\ny\r\n\r\n<\r\nb\r\n>\r\n\r\nz");
+        assert_eq!(placed("x").edit(&once).unwrap(), once);
+        assert_eq!(placed("z").edit(b"z").unwrap(), b"z\n\n<\nb\n>\n");
     }
 }

@@ -1,7 +1,9 @@
 //! `command`, `shell` and `raw`: run something that kmend cannot see into.
 
+use glob::{MatchOptions, Pattern};
+
 use super::{Args, Command, Module, Outcome, Reading, optional, spec};
-use crate::host::{Kind, View, Viewed, join, parent};
+use crate::host::{Kind, View, Viewed, join};
 use crate::model::Error;
 use crate::playbook::{ModuleSpec, Param, to_text};
 use crate::ssh::{Output, print_bytes, quote};
@@ -14,6 +16,7 @@ const EXECUTABLE: Param = optional("executable", "By default /bin/sh.");
 const STDIN: Param = optional("stdin", "Its standard input.");
 const STDIN_NEWLINE: Param = optional("stdin_add_newline", "True by default.");
 const STRIP: Param = optional("strip_empty_ends", "True by default: drop newlines from the end of its output.");
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 pub static COMMAND: Module = Module {
     spec: ModuleSpec {
@@ -91,10 +94,7 @@ fn run(args: &Args, view: &mut View, build: impl FnOnce(&str) -> Viewed<(String,
     let feed = args.text("stdin")?.map(|input| format!("{{ {}; }} | ", print_bytes((input + newline).as_bytes())));
     let (text, script) = build(&feed.unwrap_or_default())?;
     let mut steps = Vec::new();
-    steps.extend(folder.map(|folder| match folder.strip_prefix("~/") {
-        Some(below) => format!("cd ~/{}", quote(below)),
-        None => format!("cd -- {}", quote(&folder)),
-    }));
+    steps.extend(folder.map(|folder| format!("cd -- {}", quote_path(&folder))));
     steps.push(script);
     let strips_newlines = args.flag("strip_empty_ends", args.task.module.name != RAW.spec.name)?;
     let script = with_environment(args, &steps.join(" && "))?;
@@ -106,7 +106,8 @@ fn run(args: &Args, view: &mut View, build: impl FnOnce(&str) -> Viewed<(String,
 pub fn reason_to_skip(args: &Args, view: &mut View, folder: Option<&str>) -> Viewed<Option<String>> {
     for (param, runs_if) in [("creates", false), ("removes", true)] {
         let Some(path) = args.text(param)? else { continue };
-        if exists(view, &folder.map_or(path.clone(), |folder| join(folder, &path)))? != runs_if {
+        let whole = folder.filter(|_| !path.starts_with('~')).map_or(path.clone(), |folder| join(folder, &path));
+        if exists(view, &whole)? != runs_if {
             return Ok(Some(format!("skipped, since {path} {}", if runs_if { "does not exist" } else { "exists" })));
         }
     }
@@ -139,14 +140,22 @@ fn environment(args: &Args) -> Viewed<Vec<String>> {
     Ok(exports)
 }
 
+/// Like `quote`, but leaves a first `~` or `~user` for the shell to expand.
+pub fn quote_path(path: &str) -> String {
+    let (first, below) = path.split_once('/').unwrap_or((path, ""));
+    let is_user = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if first.strip_prefix('~').is_some_and(is_user) { format!("{first}/{}", quote(below)) } else { quote(path) }
+}
+
 pub fn exists(view: &mut View, path: &str) -> Viewed<bool> {
-    if !path.contains(['*', '?', '[']) {
+    if !path.contains(WILDCARDS) {
         return Ok(view.kind(path)? != Kind::Absent);
     }
     // Unquoted so that it globs; the empty IFS keeps it one word.
-    let matches = view.probe_text(format!("(IFS=; k_glob={}; printf '%s\\0' $k_glob)", quote(path)))?;
-    let (glob, fixed) = (wildmatch::WildMatch::new(path), path.split(['*', '?', '[']).next().unwrap_or_default());
-    let is_staged = view.staged_below(parent(fixed)).iter().any(|staged| glob.matches(staged));
+    let matches = view.probe_text(format!("(IFS=; k_glob={}; printf '%s\\0' $k_glob)", quote_path(path)));
+    let (folder, glob) = split_glob(path);
+    let (folder, matches) = (view.resolve(folder)?, matches?);
+    let is_staged = view.staged_below(&folder).iter().any(|staged| glob_matches(glob, &staged[folder.len()..]));
     // An earlier task may have removed what the host still has.
     for found in matches.split_terminator('\0').filter(|_| !is_staged) {
         if view.kind(found)? != Kind::Absent {
@@ -154,6 +163,19 @@ pub fn exists(view: &mut View, path: &str) -> Viewed<bool> {
         }
     }
     Ok(is_staged)
+}
+
+/// The last folder that has no wildcard, and the rest.
+fn split_glob(path: &str) -> (&str, &str) {
+    let fixed = path.split(WILDCARDS).next().unwrap_or_default();
+    fixed.rfind('/').map_or((".", path), |slash| path.split_at(slash + 1))
+}
+
+/// As in a shell, a wildcard takes neither a slash nor a name's first dot.
+fn glob_matches(glob: &str, below: &str) -> bool {
+    let options =
+        MatchOptions { require_literal_separator: true, require_literal_leading_dot: true, ..MatchOptions::new() };
+    Pattern::new(&glob.replace("**", "*")).is_ok_and(|glob| glob.matches_with(below.trim_start_matches('/'), options))
 }
 
 /// What `register` holds after a command.
@@ -167,4 +189,16 @@ pub fn command_fields(output: &Output, strips_newlines: bool) -> serde_json::Map
         fields.insert(format!("{name}_lines"), text.lines().collect());
     }
     fields
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_glob_takes_the_staged_paths_that_a_shell_would() {
+        assert_eq!(["/a/b/c*/d", "/*", "c?"].map(split_glob), [("/a/b/", "c*/d"), ("/", "*"), (".", "c?")]);
+        assert!(glob_matches("k-[0-9]*.jar", "/k-4.jar") && glob_matches("**/b", "a/b"));
+        assert!(!glob_matches("*.jar", "/lib/k.jar") && !glob_matches("*", "/.hidden"));
+    }
 }

@@ -2,12 +2,13 @@
 
 use minijinja::value::ValueKind;
 
-use super::attributes::{GROUP, MODE, OWNER};
-use super::write::{BACKUP, VALIDATE, write_file};
+use super::attributes::{GROUP, MODE, OWNER, Wanted};
+use super::inode::digest;
+use super::write::{BACKUP, File, VALIDATE};
 use super::{Args, Module, Outcome, optional, required, spec};
-use crate::host::{Kind, Memo, View, Viewed, file_name, join};
+use crate::host::{Halt, Kind, Memo, View, Viewed, file_name, join};
 use crate::model::Error;
-use crate::playbook::{Param, Var, to_text};
+use crate::playbook::{Param, to_text};
 
 pub const DEST: Param =
     required("dest", "The file to write, or a directory to write it in. A link is written through.");
@@ -36,7 +37,7 @@ pub static MODULE: Module = Module {
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     place(args, view, |view| match (args.value("content")?, args.text("src")?) {
         (Some(content), None) if matches!(content.kind(), ValueKind::Map | ValueKind::Seq) => {
-            Ok(to_text(&args.scope.with("it", Var::Final(content)).evaluate("it | to_json")?).into())
+            Ok(args.json(content)?.into())
         }
         (Some(content), None) => Ok(to_text(&content).into()),
         (None, Some(src)) if args.flag("remote_src", false)? => {
@@ -50,6 +51,10 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
 /// Puts content at `dest`, by the rules that `copy` and `template` share.
 pub fn place(args: &Args, view: &mut View, content: impl FnOnce(&mut View) -> Viewed<Vec<u8>>) -> Viewed<Outcome> {
     let mut dest = args.required("dest")?;
+    if let Err(Halt::Unread) = view.kind(&dest) {
+        // The owner and the group are needed next, and can share this round trip.
+        let _ = Wanted::from(args, view);
+    }
     if dest.ends_with('/') {
         view.make_directories(&dest)?;
     }
@@ -60,11 +65,15 @@ pub fn place(args: &Args, view: &mut View, content: impl FnOnce(&mut View) -> Vi
     if !args.flag("force", true)? && view.kind(&dest)? != Kind::Absent {
         return Ok(Outcome::default().with("dest", dest));
     }
-    let content = content(view)?;
-    let outcome = write_file(args, view, &dest, &content)?;
+    let (content, file) = (content(view)?, File::read(args, view, &dest)?);
+    let mut outcome = file.write(args, view, &content)?;
     if view.effects.edits.changes().next().is_some() {
         let resolved = view.resolve(&dest)?;
         view.set_memo(Memo::Rendered, &resolved, Some("yes"));
     }
-    Ok(outcome.with("dest", dest))
+    if args.task.register.is_some() {
+        outcome = outcome.with("checksum", digest("sha1", &content)).with("md5sum", digest("md5", &content));
+        outcome = outcome.with("size", content.len()).with("mode", format!("{:04o}", file.mode(view)?));
+    }
+    Ok(outcome.with("state", "file").with("dest", dest))
 }

@@ -1,6 +1,7 @@
 //! `file`: directories, links, attributes and removal.
 
 use super::attributes::{GROUP, MODE, OWNER, Wanted};
+use super::command::quote_path;
 use super::{Args, Command, Module, Outcome, aliased, optional, required, spec};
 use crate::host::{Entry, Kind, View, Viewed, join, parent};
 use crate::model::Error;
@@ -60,7 +61,7 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
             let is_kept = |time| args.choice(time, &["preserve", "now"]).map(|choice| choice == Some("preserve"));
             let options = [("-m", is_kept("modification_time")?), ("-a", is_kept("access_time")?)];
             let options: Vec<_> = options.iter().filter(|(_, is_kept)| !is_kept).map(|(option, _)| *option).collect();
-            command = (!options.is_empty()).then(|| format!("touch {} -- {}", options.join(" "), quote(&path)));
+            command = (!options.is_empty()).then(|| format!("touch {} -- {}", options.join(" "), quote_path(&path)));
         }
         (_, Kind::Absent | Kind::Directory) => {
             let error = Error::task(format!("{path} is {}, not a file", kind.noun()));
@@ -91,12 +92,24 @@ fn link(args: &Args, view: &mut View, path: &str) -> Viewed<()> {
         Kind::Link(now) if now == to => return Ok(()),
         Kind::Absent | Kind::Link(_) => {}
         kind if !force => return refuse(format!("{path} is {}", kind.noun())),
-        Kind::Directory if !view.probe_text(format!("ls -A -- {}", quote(&resolved)))?.is_empty() => {
+        Kind::Directory if !is_left_empty(view, &resolved)? => {
             return Err(Error::task(format!("{path} is a directory that is not empty")).hint("remove it first").into());
         }
         _ => {}
     }
     view.put(&resolved, Entry::new(Kind::Link(to)))
+}
+
+/// Whether a folder holds nothing once the staged edits are made. One that cannot be listed may hold anything.
+fn is_left_empty(view: &mut View, resolved: &str) -> Viewed<bool> {
+    let listing = view.probe(format!("ls -A -- {}", quote(resolved)))?;
+    let is_there = view.unstaged(|view| view.kind(resolved))? == Kind::Directory;
+    let is_gone = |name: &str| {
+        let path = join(resolved, name);
+        view.staged_kind(&path).map_or(view.is_staged(&path), |kind| *kind == Kind::Absent)
+    };
+    let are_gone = listing.status == 0 && String::from_utf8_lossy(&listing.stdout).lines().all(is_gone);
+    Ok((are_gone || !is_there) && view.staged_below(resolved).is_empty())
 }
 
 /// A data directory can hold a million files, so its tree is summed up on the host and changed by a command.

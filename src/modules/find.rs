@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::args::wrong;
 use super::inode::{self, Inode, PRINT};
+use super::lines::cannot_match;
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
 use crate::host::{Kind, View, Viewed, all, file_name, join};
 use crate::model::{Error, Result};
@@ -54,22 +55,22 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     }
     let everything: Vec<Found> = listings.into_iter().flatten().flatten().collect();
     let examined = everything.len();
-    let (contains, is_summed) = (args.text("contains")?, args.flag("get_checksum", false)?);
-    let is_for_files = matches!(args.text("file_type")?.as_deref(), None | Some("file"));
-    let files = all(select(args, view, everything)?.into_iter().map(|Found { path, resolved, inode }| {
-        if let Some(pattern) = contains.as_ref().filter(|_| is_for_files) {
-            let content = view.read(&resolved)?.unwrap_or_default();
-            if !any_starts_with(String::from_utf8_lossy(&content).lines(), pattern)? {
-                return Ok(None);
-            }
+    let mut selected = select(args, view, everything)?;
+    if let (Some(pattern), None | Some("file")) = (args.text("contains")?, args.text("file_type")?.as_deref()) {
+        let holding = all(selected.into_iter().map(|found| {
+            let content = view.read(&found.resolved)?.unwrap_or_default();
+            Ok(any_starts_with(String::from_utf8_lossy(&content).lines(), &pattern)?.then_some(found))
+        }))?;
+        selected = holding.into_iter().flatten().collect();
+    }
+    let mut files: Vec<_> = selected.iter().map(|found| found.inode.fields(&found.path)).collect();
+    if args.flag("get_checksum", false)? {
+        let regular = selected.iter().zip(&mut files).filter(|(found, _)| found.inode.kind == 'f');
+        let (paths, regular): (Vec<_>, Vec<_>) = regular.map(|(found, fields)| (&*found.resolved, fields)).unzip();
+        for (fields, sum) in regular.into_iter().zip(inode::checksums(view, &paths, "sha1")?) {
+            fields["checksum"] = sum.into();
         }
-        let mut fields = inode.fields(&path);
-        if is_summed && inode.kind == 'f' {
-            fields["checksum"] = inode::checksum(view, &resolved, "sha1")?.into();
-        }
-        Ok(Some(fields))
-    }))?;
-    let files: Vec<_> = files.into_iter().flatten().collect();
+    }
     let outcome = Outcome { found_nothing: files.is_empty(), ..Outcome::default() }
         .with("matched", files.len())
         .with("examined", examined);
@@ -149,7 +150,7 @@ fn matches_any(name: &str, patterns: &[String], is_regex: bool) -> Result<bool> 
 fn any_starts_with<'a>(texts: impl IntoIterator<Item = &'a str>, pattern: &str) -> Result<bool> {
     let regex = python_regex(pattern)?;
     for text in texts {
-        let found = regex.find(text).map_err(|error| Error::input(format!("cannot match `{pattern}`: {error}")))?;
+        let found = regex.find(text).map_err(|error| cannot_match(pattern, error))?;
         if found.is_some_and(|found| found.start() == 0) {
             return Ok(true);
         }

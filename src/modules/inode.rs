@@ -1,14 +1,18 @@
 //! What `stat` and `find` tell of a path: the host's answer, with the staged edits laid over it.
 
 use serde_json::{Value, json};
+use sha1::{Digest, Sha1};
+use sha2::{Sha224, Sha256, Sha384, Sha512};
 
-use crate::host::{Kind, View, Viewed};
+use crate::host::{Kind, View, Viewed, all};
 use crate::model::Error;
-use crate::ssh::{print_bytes, quote};
+use crate::ssh::quote;
 
 pub const ALGORITHMS: [&str; 6] = ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"];
 /// The end of a `find` command whose output `parse` reads.
 pub const PRINT: &str = r"-printf '%y/%m/%U/%G/%u/%g/%s/%A@/%T@/%C@/%i/%n/%D/%p\0'";
+/// Keeps a command's arguments far below the kernel's limit.
+const FILES_AT_ONCE: usize = 100;
 
 #[derive(Clone, Default)]
 pub struct Inode {
@@ -56,14 +60,45 @@ pub fn now(view: &mut View) -> Viewed<f64> {
     Ok(view.probe_text("date +%s.%N")?.trim().parse().map_err(|_| Error::task("cannot read the host's clock"))?)
 }
 
-/// A file's digest by one of `ALGORITHMS`, or `None` if it may not be read.
+/// In hex, by one of `ALGORITHMS`.
+pub fn digest(algorithm: &str, content: &[u8]) -> String {
+    match algorithm {
+        "md5" => hex::encode(*md5::compute(content)),
+        "sha1" => hex::encode(Sha1::digest(content)),
+        "sha224" => hex::encode(Sha224::digest(content)),
+        "sha256" => hex::encode(Sha256::digest(content)),
+        "sha384" => hex::encode(Sha384::digest(content)),
+        _ => hex::encode(Sha512::digest(content)),
+    }
+}
+
+/// A file's digest, or `None` if it may not be read.
 pub fn checksum(view: &mut View, resolved: &str, algorithm: &str) -> Viewed<Option<String>> {
-    let staged = if view.is_staged(resolved) { view.entry(resolved)?.content } else { None };
-    let script = match staged {
-        Some(content) => format!("{} | {algorithm}sum", print_bytes(&content)),
-        None => format!("{algorithm}sum <{}", quote(resolved)),
+    match if view.is_staged(resolved) { view.entry(resolved)?.content } else { None } {
+        Some(content) => Ok(Some(digest(algorithm, &content))),
+        None => Ok(view.probe_text(format!("{algorithm}sum <{}", quote(resolved)))?.lines().next().map(sum_in)),
+    }
+}
+
+/// Like `checksum` for each file, with far fewer processes on the host.
+pub fn checksums(view: &mut View, resolved: &[&str], algorithm: &str) -> Viewed<Vec<Option<String>>> {
+    let of_batch = |paths: &[&str]| {
+        if !paths.iter().any(|path| view.is_staged(path)) {
+            let quoted: Vec<String> = paths.iter().map(|path| quote(path)).collect();
+            let said = view.probe_text(format!("{algorithm}sum -- {}", quoted.join(" ")))?;
+            // A file that cannot be read has no line.
+            if said.lines().count() == paths.len() {
+                return Ok(said.lines().map(|line| Some(sum_in(line))).collect());
+            }
+        }
+        all(paths.iter().map(|path| checksum(view, path, algorithm)))
     };
-    Ok(view.probe_text(script)?.split_whitespace().next().map(str::to_owned))
+    Ok(all(resolved.chunks(FILES_AT_ONCE).map(of_batch))?.concat())
+}
+
+/// `sha1sum` starts a line with a backslash if it has escaped the name.
+fn sum_in(line: &str) -> String {
+    line.trim_start_matches('\\').chars().take_while(char::is_ascii_hexdigit).collect()
 }
 
 impl Inode {
@@ -141,5 +176,22 @@ impl Inode {
             fields[name] = (self.mode >> bit & 1 == 1).into();
         }
         fields
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_is_the_one_that_a_host_would_print() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a\\b\nc");
+        std::fs::write(&path, "text").unwrap();
+        for algorithm in ALGORITHMS {
+            let said = std::process::Command::new(format!("{algorithm}sum")).arg(&path).output().unwrap().stdout;
+            let sums = Vec::from_iter(str::from_utf8(&said).unwrap().lines().map(sum_in));
+            assert_eq!(sums, [digest(algorithm, b"text")]);
+        }
     }
 }

@@ -93,9 +93,7 @@ fn raise_logins(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -
                     if now.is_none() { floor.max(default) } else { floor }
                 );
                 view.edit(&format!("{LIMITS_FOLDER}/{OWN_FILE}"), |old| {
-                    let mut lines = Lines::new(if old.is_empty() { HEADER } else { old });
-                    lines.insert(lines.len(), &rule);
-                    lines.bytes()
+                    Lines::new(if old.is_empty() { HEADER } else { old }).appending(&rule)
                 })?;
             }
         }

@@ -135,7 +135,10 @@ pub fn tune(view: &mut View, node: &Node, goals: impl Fn(usize) -> Viewed<Goals>
         if let Some(trip) = without_effect(&key, &file, cluster.configs.get(&node.id)) {
             view.trip(trip);
         }
-        let in_file = file.get(&key).is_some_and(|now| is_met(now));
+        // To write a floor that lies below Kafka's default would lower the key.
+        let default = config.and_then(|config| value_from(config, &key, Source::Default));
+        let default = default.filter(|_| matches!(goal, Goal::Floor(_)));
+        let in_file = file.get(&key).map(String::as_str).or(default).is_some_and(is_met);
         let beating = own.filter(|config| is_dynamic(config) && !config.value.as_deref().is_some_and(is_met));
         if (!in_file || beating.is_some()) && key == MIN_ISR && holds_back_min_isr(view, &cluster, &goal) {
             continue;

@@ -52,6 +52,7 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let is_zero = |key: &str| values.iter().any(|(other, value)| other == key && to_text(value).trim() == "0");
     let mut defaults = args.map("defaults")?;
     for named in args.keys("values")? {
+        goals.shift_remove(&sysctl::normalize_key(&named));
         let taken = [Some(named.as_str()), sysctl::partner(&named).filter(|_| !is_zero(&named))];
         defaults.retain(|(key, _)| {
             !taken.iter().flatten().any(|it| sysctl::normalize_key(it) == sysctl::normalize_key(key))

@@ -1,10 +1,10 @@
 //! `lineinfile`: makes sure that one line is in a file, or is not.
 
 use super::attributes::{GROUP, MODE, OWNER};
-use super::lines::Lines;
-use super::write::{BACKUP, VALIDATE, write_file};
+use super::lines::{Change, Line, Lines};
+use super::write::{BACKUP, CREATE, File, VALIDATE};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
-use crate::host::{View, Viewed, parent};
+use crate::host::{View, Viewed};
 use crate::model::{Error, Result};
 use crate::playbook::{python_regex, python_replacement};
 
@@ -21,7 +21,7 @@ pub static MODULE: Module = Module {
             optional("insertafter", "A pattern, or `EOF`: where a new line goes."),
             optional("insertbefore", "A pattern, or `BOF`."),
             optional("firstmatch", "Use the first match rather than the last."),
-            optional("create", "Make the file and its folders if they are missing."),
+            CREATE,
             OWNER,
             GROUP,
             MODE,
@@ -46,7 +46,7 @@ struct Request {
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let path = args.required("path")?;
-    let old = view.read(&path)?;
+    let file = File::read(args, view, &path)?;
     let request = Request {
         line: args.text("line")?,
         regexp: args.text("regexp")?,
@@ -62,87 +62,61 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         let cause = "give only one of `regexp` and `search_string`, and only one of `insertafter` and `insertbefore`";
         return Err(Error::input(cause).into());
     }
-    let is_absent = args.choice("state", &["present", "absent"])? == Some("absent");
-    match old {
-        Some(_) => {}
-        None if is_absent => return Ok(Outcome::default().with("msg", "file not present")),
-        None if args.flag("create", false)? => {
-            let resolved = view.resolve(&path)?;
-            view.make_directories(parent(&resolved))?;
-        }
-        None => return Err(Error::task(format!("{path} does not exist")).hint("`create: true` makes it").into()),
-    }
-    let old = old.as_deref().unwrap_or_default();
-    let (new, message) = if is_absent { request.absent(old)? } else { request.present(old)? };
-    let found = is_absent.then(|| Lines::new(old).len() - Lines::new(&new).len());
-    let mut outcome = write_file(args, view, &path, &new)?.with("msg", if new == old { "" } else { &message });
-    outcome.fields.extend(found.map(|found| ("found".to_owned(), found.into())));
+    let outcome = if args.choice("state", &["present", "absent"])? != Some("absent") {
+        file.require(args)?;
+        let (new, message) = request.present(file.content())?;
+        file.write_with_folders(args, view, &new)?.with("msg", if new == file.content() { "" } else { message })
+    } else if file.old.is_some() {
+        let (new, found) = request.absent(file.content())?;
+        let message = if found == 0 { String::new() } else { format!("{found} line(s) removed") };
+        file.write(args, view, &new)?.with("msg", message).with("found", found)
+    } else {
+        return Ok(Outcome::default().with("msg", "file not present"));
+    };
     let backup = outcome.fields.get("backup_file").cloned().unwrap_or("".into());
     Ok(outcome.with("backup", backup))
 }
 
-/// The lines in which a pattern is found. As in Python, it sees each with its newline.
-pub fn search(texts: &[String], pattern: &str) -> Result<Vec<usize>> {
-    let regex = python_regex(pattern)?;
-    let mut found = Vec::new();
-    for (index, text) in texts.iter().enumerate() {
-        let is_match = regex.is_match(&format!("{text}\n"));
-        if is_match.map_err(|error| Error::input(format!("cannot match `{pattern}`: {error}")))? {
-            found.push(index);
-        }
-    }
-    Ok(found)
-}
-
-fn positions(texts: &[String], test: impl Fn(&str) -> bool) -> Vec<usize> {
-    (0..texts.len()).filter(|&index| test(&texts[index])).collect()
-}
-
 impl Request {
     /// `None` if the task gives nothing to search for.
-    fn matches(&self, texts: &[String]) -> Result<Option<Vec<usize>>> {
-        Ok(match (&self.regexp, &self.search_string) {
-            (Some(pattern), _) => Some(search(texts, pattern)?),
-            (_, Some(needle)) => Some(positions(texts, |text| text.contains(needle))),
-            _ => None,
-        })
+    fn matches<'a>(&self, lines: Lines<'a>) -> Result<Option<Vec<Line<'a>>>> {
+        let by_pattern = self.regexp.as_ref().map(|pattern| lines.matching(pattern)).transpose()?;
+        Ok(by_pattern.or_else(|| self.search_string.as_ref().map(|text| lines.containing(text))))
     }
 
-    fn pick(&self, found: &[usize]) -> Option<usize> {
+    fn pick<'a>(&self, found: Vec<Line<'a>>) -> Option<Line<'a>> {
         if self.first_match { found.first() } else { found.last() }.copied()
     }
 
     /// The new content, and Ansible's words for the change.
-    fn present(&self, content: &[u8]) -> Result<(Vec<u8>, String)> {
-        let line = self.line.as_deref().ok_or_else(|| Error::input("lineinfile needs `line`"))?;
-        let line = line.strip_suffix('\n').unwrap_or(line);
+    fn present(&self, content: &[u8]) -> Result<(Vec<u8>, &'static str)> {
+        let text = self.line.as_deref().ok_or_else(|| Error::input("lineinfile needs `line`"))?;
+        let text = text.strip_suffix('\n').unwrap_or(text);
         if self.backrefs && self.regexp.is_none() {
             return Err(Error::input("`backrefs` needs `regexp`"));
         }
-        let mut lines = Lines::new(content);
-        let texts = lines.texts();
-        if let Some(index) = self.pick(&self.matches(&texts)?.unwrap_or_default()) {
-            lines.replace(index, &self.expanded(line, &texts[index])?);
-        } else if let Some(index) = positions(&texts, |text| text == line).pop() {
-            lines.replace(index, line);
-        } else if !self.backrefs {
-            let place = match (self.after.as_deref(), self.before.as_deref()) {
-                (Some("BOF"), _) | (_, Some("BOF")) => Some(0),
-                (Some("EOF"), _) | (None, None) => None,
-                (Some(after), _) => self.pick(&search(&texts, after)?).map(|index| index + 1),
-                (_, Some(before)) => self.pick(&search(&texts, before)?),
-            };
-            lines.insert(place.unwrap_or(lines.len()), line);
+        let lines = Lines::new(content);
+        let replaced = match self.pick(self.matches(lines)?.unwrap_or_default()) {
+            Some(line) => Some(Change::Replace(line, self.expanded(text, line)?.into())),
+            None => lines.equal_to(text).pop().map(|line| Change::Replace(line, text.into())),
+        };
+        if replaced.is_some() || self.backrefs {
+            return Ok((lines.with(replaced), "line replaced"));
         }
-        Ok((lines.bytes(), if lines.len() > texts.len() { "line added" } else { "line replaced" }.to_owned()))
+        let place = match (self.after.as_deref(), self.before.as_deref()) {
+            (Some("BOF"), _) | (_, Some("BOF")) => Some(lines.start),
+            (Some("EOF"), _) | (None, None) => None,
+            (Some(after), _) => self.pick(lines.matching(after)?).map(Line::end),
+            (_, Some(before)) => self.pick(lines.matching(before)?).map(|line| line.start),
+        };
+        Ok((lines.with([Change::Insert(place.unwrap_or(lines.end()), text)]), "line added"))
     }
 
-    fn expanded(&self, line: &str, matched: &str) -> Result<String> {
-        let Some(pattern) = self.regexp.as_deref().filter(|_| self.backrefs) else { return Ok(line.to_owned()) };
-        let (matched, mut expanded) = (format!("{matched}\n"), String::new());
-        let regex = python_regex(pattern)?;
-        if let Ok(Some(captures)) = regex.captures(matched.as_str()) {
-            captures.expand(&python_replacement(line, &regex)?, &mut expanded);
+    fn expanded(&self, text: &str, matched: Line) -> Result<String> {
+        let Some(pattern) = self.regexp.as_deref().filter(|_| self.backrefs) else { return Ok(text.to_owned()) };
+        let (regex, matched, mut expanded) = (python_regex(pattern)?, matched.with_newline(), String::new());
+        if let Ok(Some(captures)) = regex.captures(&*matched) {
+            captures.expand(&python_replacement(text, &regex)?, &mut expanded);
         }
         if expanded.contains(char::REPLACEMENT_CHARACTER) {
             return Err(
@@ -152,13 +126,12 @@ impl Request {
         Ok(expanded.strip_suffix('\n').unwrap_or(&expanded).to_owned())
     }
 
-    fn absent(&self, content: &[u8]) -> Result<(Vec<u8>, String)> {
-        let mut lines = Lines::new(content);
-        let texts = lines.texts();
-        let found =
-            self.matches(&texts)?.or_else(|| self.line.as_ref().map(|line| positions(&texts, |text| text == line)));
-        lines.remove(&found.ok_or_else(|| Error::input("lineinfile needs `line`, `regexp` or `search_string`"))?);
-        Ok((lines.bytes(), format!("{} line(s) removed", texts.len() - lines.len())))
+    /// The new content, and how many lines went.
+    fn absent(&self, content: &[u8]) -> Result<(Vec<u8>, usize)> {
+        let lines = Lines::new(content);
+        let found = self.matches(lines)?.or_else(|| self.line.as_ref().map(|text| lines.equal_to(text)));
+        let found = found.ok_or_else(|| Error::input("lineinfile needs `line`, `regexp` or `search_string`"))?;
+        Ok((lines.with(found.iter().map(|line| line.removal())), found.len()))
     }
 }
 

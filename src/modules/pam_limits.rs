@@ -1,6 +1,6 @@
 //! `pam_limits`: one line of a limits file, as Ansible's module writes it.
 
-use super::lines::Lines;
+use super::lines::{Change, Lines};
 use super::write::BACKUP;
 use super::{Args, Module, Outcome, optional, required, spec};
 use crate::host::{View, Viewed};
@@ -65,10 +65,10 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         format!("{domain}\t{kind}\t{item}\t{value}{comment}")
     };
 
-    let mut lines = Lines::new(&old);
-    let mut is_present = false;
-    for (index, text) in lines.texts().iter().enumerate() {
-        let (rule, old_comment) = text.split_once('#').map_or((text.as_str(), None), |(rule, it)| (rule, Some(it)));
+    let (lines, mut changes, mut is_present) = (Lines::new(&old), Vec::new(), false);
+    for found in lines.containing(&domain) {
+        let text = found.text();
+        let (rule, old_comment) = text.split_once('#').map_or((&*text, None), |(rule, it)| (rule, Some(it)));
         let [has_domain, has_kind, has_item, has_value] = rule.split_whitespace().collect::<Vec<_>>()[..] else {
             continue;
         };
@@ -77,13 +77,14 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
             let is_kept =
                 amount(item, has_value).is_some_and(|has| use_max && has >= wanted || use_min && has <= wanted);
             if has_value != value && !is_kept {
-                lines.replace(index, &line(old_comment));
+                changes.push(Change::Replace(found, line(old_comment).into()));
             }
         }
     }
     if !is_present {
-        lines.insert(lines.len(), &line(None));
+        view.write(&path, &lines.appending(&line(None)))?;
+    } else if !changes.is_empty() {
+        view.write(&path, &lines.with(changes))?;
     }
-    view.write(&path, &lines.bytes())?;
     Ok(Outcome::default())
 }

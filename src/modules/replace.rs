@@ -1,7 +1,8 @@
 //! `replace`: replaces every match of a pattern in a file.
 
 use super::attributes::{GROUP, MODE, OWNER};
-use super::write::{BACKUP, VALIDATE, write_file};
+use super::lines::cannot_match;
+use super::write::{BACKUP, File, VALIDATE};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
 use crate::host::{View, Viewed};
 use crate::model::{Error, Result};
@@ -37,7 +38,8 @@ struct Request {
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let path = args.required("path")?;
-    let old = view.read(&path)?.ok_or_else(|| Error::task(format!("{path} does not exist")))?;
+    let file = File::read(args, view, &path)?;
+    let old = file.old.as_deref().ok_or_else(|| Error::task(format!("{path} does not exist")))?;
     let text = |name| args.text(name).map(Option::unwrap_or_default);
     let request = Request {
         regexp: args.required("regexp")?,
@@ -45,11 +47,11 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         after: text("after")?,
         before: text("before")?,
     };
-    let (new, message) = match request.edit(&old)? {
+    let (new, message) = match request.edit(old)? {
         Some((new, count)) => (new, format!("{count} replacements made")),
         None => (old.to_vec(), String::new()),
     };
-    Ok(write_file(args, view, &path, &new)?.with("msg", message).with("rc", 0))
+    Ok(file.write(args, view, &new)?.with("msg", message).with("rc", 0))
 }
 
 impl Request {
@@ -73,7 +75,7 @@ impl Request {
     }
 
     fn substitute(&self, text: &str) -> Result<(String, usize)> {
-        let failed = |error| Error::input(format!("cannot match `{}`: {error}", self.regexp));
+        let failed = |error| cannot_match(&self.regexp, error);
         let Self { after, before, .. } = self;
         let section = if after.is_empty() && before.is_empty() {
             0..text.len()

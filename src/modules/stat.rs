@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::inode::{ALGORITHMS, Inode, checksum};
+use super::inode::{ALGORITHMS, Inode, checksum, digest};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
-use crate::host::{Kind, View, Viewed, attempt};
+use crate::host::{Entry, Kind, View, Viewed, attempt};
 
 pub static MODULE: Module = Module {
     spec: spec(
@@ -35,11 +35,16 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let path = args.required("path")?;
     let ids = view.probe_text("id -u; id -G");
     let resolved = if args.flag("follow", false)? { view.resolve(&path)? } else { view.resolve_folder(&path)? };
-    let kind = view.entry(&resolved)?.kind;
+    let Entry { kind, content, .. } = view.entry(&resolved)?;
     let inode = if kind == Kind::Absent { Ok(None) } else { Inode::at(view, &resolved) };
     let algorithm = args.choice("checksum_algorithm", &ALGORITHMS)?.unwrap_or("sha1");
     let is_summed = kind == Kind::File && args.flag("get_checksum", true)?;
-    let sum = if is_summed { checksum(view, &resolved, algorithm)? } else { None };
+    let sum = match content {
+        _ if !is_summed => None,
+        // Between the tries of `until` the file may move on from what was read.
+        Some(content) if args.task.until.is_empty() => Some(digest(algorithm, &content)),
+        _ => checksum(view, &resolved, algorithm)?,
+    };
     let Some(inode) = inode? else {
         return Ok(Outcome { found_nothing: true, ..Outcome::default() }.with("stat", json!({ "exists": false })));
     };

@@ -2,7 +2,7 @@
 
 use minijinja::value::ValueKind;
 
-use super::lines::Lines;
+use super::lines::{Change, Line, Lines};
 use super::{Args, Module, Outcome, aliased, optional, required, spec};
 use crate::formats::sysctl::same_value;
 use crate::host::{View, Viewed};
@@ -69,24 +69,36 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
 /// `None` if the file says so already. Ansible tidies every line when it writes; unlike it, this keeps other keys'
 /// duplicates, since dropping the later one would change their value.
 fn rewritten(content: &[u8], key: &str, value: Option<&str>) -> Option<Vec<u8>> {
-    let mut lines = Lines::new(content);
-    let texts = lines.texts();
-    let pairs = texts.iter().map(|text| text.split_once('=').filter(|_| !text.trim().starts_with(['#', ';'])));
-    let pairs: Vec<_> = pairs.map(|pair| pair.map(|(name, value)| (name.trim(), value.trim()))).collect();
-    let own: Vec<usize> = (0..pairs.len()).filter(|&index| pairs[index].is_some_and(|(name, _)| name == key)).collect();
-    match (own.last().and_then(|&index| pairs[index]), value) {
+    let lines = Lines::new(content);
+    let value_in = |line: Line| pair(&line.text()).filter(|(name, _)| *name == key).map(|(_, now)| now.to_owned());
+    let own: Vec<Line> = lines.containing(key).into_iter().filter(|line| value_in(*line).is_some()).collect();
+    match (own.last().copied().and_then(value_in), value) {
         (None, None) => return None,
-        (Some((_, now)), Some(value)) if same_value(now, value) => return None,
+        (Some(now), Some(value)) if same_value(&now, value) => return None,
         _ => {}
     }
-    for (index, text) in texts.iter().enumerate().filter(|(_, text)| !text.contains(char::REPLACEMENT_CHARACTER)) {
-        lines.replace(index, &pairs[index].map_or(text.trim().to_owned(), |(name, value)| format!("{name}={value}")));
+    let (new, mut changes) = (value.map(|value| format!("{key}={value}")), Vec::new());
+    let mut new = new.as_deref();
+    for line in lines.iter() {
+        if own.binary_search_by_key(&line.start, |own| own.start).is_ok() {
+            changes.extend(new.take().map(|new| Change::Insert(line.start, new)).into_iter().chain([line.removal()]));
+        } else {
+            changes.extend(tidied(line).map(|text| Change::Replace(line, text.into())));
+        }
     }
-    lines.remove(&own);
-    if let Some(value) = value {
-        lines.insert(own.first().copied().unwrap_or(lines.len()), &format!("{key}={value}"));
-    }
-    Some(lines.bytes())
+    Some(lines.with(changes.into_iter().chain(new.map(|new| Change::Insert(lines.end(), new)))))
+}
+
+fn pair(text: &str) -> Option<(&str, &str)> {
+    let (name, value) = text.split_once('=').filter(|_| !text.trim_start().starts_with(['#', ';']))?;
+    Some((name.trim(), value.trim()))
+}
+
+/// `None` if it has no blank to lose, or is not UTF-8.
+fn tidied(line: Line) -> Option<String> {
+    let is_tidy = line.is_ended() && line.bytes().iter().all(u8::is_ascii_graphic);
+    let text = if is_tidy { None } else { str::from_utf8(line.bytes()).ok() }?;
+    Some(pair(text).map_or_else(|| text.trim().to_owned(), |(name, value)| format!("{name}={value}")))
 }
 
 #[cfg(test)]

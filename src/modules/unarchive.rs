@@ -133,7 +133,8 @@ impl Archive {
         } + &self.quoted_options();
         let mut ask = |script: String| view.trial(with_environment(args, &format!("{enter} && {script}"))?);
         let differences = ask(format!("id -u && {tar} --diff"));
-        let attributes = (wanted.owner.is_some() || wanted.group.is_some() || wanted.mode.is_some())
+        let attributes = wanted
+            .is_any()
             .then(|| ask(format!("{} | {NO_LINKS} | {EACH} stat -c '%a %u %g %F' | LC_ALL=C sort -u", members(&tar))));
         let (differences, attributes) = (differences?, attributes.transpose()?);
 

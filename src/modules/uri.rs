@@ -1,14 +1,15 @@
 //! `uri`: makes an HTTP request from the host.
 
 use minijinja::value::ValueKind;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::args::{number, wrong};
 use super::command::{CREATES, REMOVES, reason_to_skip, with_environment};
 use super::curl::{self, Curl, public_part};
 use super::{Args, Command, Module, Outcome, Reading, optional, required, spec};
 use crate::host::{View, Viewed};
-use crate::model::Result;
-use crate::playbook::{Var, to_text};
+use crate::model::{Error, Result};
+use crate::playbook::to_text;
 use crate::ssh::Output;
 
 pub static MODULE: Module = Module {
@@ -91,7 +92,7 @@ fn add_body(args: &Args, curl: &mut Curl) -> Viewed<()> {
     let Some(body) = args.value("body")? else { return Ok(()) };
     curl.body = Some(match format {
         _ if body.kind() == ValueKind::String => to_text(&body),
-        Some("json") => to_text(&args.scope.with("it", Var::Final(body)).evaluate("it | to_json")?),
+        Some("json") => args.json(body)?,
         Some("form-urlencoded") => {
             let pairs = args.map("body")?.into_iter().flat_map(|(key, values)| {
                 super::strings(&values).into_iter().map(move |value| format!("{}={}", encoded(&key), encoded(&value)))
@@ -99,7 +100,7 @@ fn add_body(args: &Args, curl: &mut Curl) -> Viewed<()> {
             pairs.collect::<Vec<_>>().join("&")
         }
         _ if matches!(body.kind(), ValueKind::Map | ValueKind::Seq) => {
-            return Err(crate::model::Error::input("`body` is not text").hint("set `body_format`").into());
+            return Err(Error::input("`body` is not text").hint("set `body_format`").into());
         }
         _ => to_text(&body),
     });
@@ -107,12 +108,8 @@ fn add_body(args: &Args, curl: &mut Curl) -> Viewed<()> {
 }
 
 fn encoded(text: &str) -> String {
-    let encode = |byte: u8| match byte {
-        b' ' => "+".to_owned(),
-        _ if byte.is_ascii_alphanumeric() || b"_.-~".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(encode).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string().replace("%20", "+")
 }
 
 impl Expectation {

@@ -238,6 +238,27 @@ fn modules_that_act_through_commands_see_staged_edits_and_never_run_in_a_preview
         assert_eq!(lab.sh("broker1", "cat /opt/app/f; ls /opt/made"), "x\none");
     }
 
+    write_tasks(
+        &lab,
+        "
+- copy: { dest: '~/k-4.jar', content: x }
+- command: { cmd: 'false', chdir: /opt, creates: '~/k-[0-9].jar' }
+- command: { cmd: 'mv k-4.jar moved', chdir: '~root', removes: '~/k-*' }
+- file: { path: '~/moved', state: touch }
+- file: { path: /opt/made/one, state: absent }
+- file: { path: /opt/made, state: link, src: /opt/app, force: true }",
+    );
+    kmend(&lab, "apply play.yml").succeeded();
+    assert_eq!(lab.sh("broker1", "cat /root/moved /opt/made/f"), "xx");
+    write_tasks(
+        &lab,
+        "
+- file: { path: /opt/new, state: directory }
+- copy: { dest: /opt/new/f, content: x }
+- file: { path: /opt/new, state: link, src: /opt/app, force: true }",
+    );
+    says(kmend(&lab, "plan play.yml").exited(1), "not empty");
+
     let before = lab.file_digest("broker1");
     write_tasks(&lab, "\n- { user: name=late, check_mode: false, changed_when: false }");
     kmend(&lab, "plan play.yml").succeeded();

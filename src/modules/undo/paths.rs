@@ -1,5 +1,8 @@
 //! Puts files, folders and links back.
 
+use std::collections::BTreeSet;
+use std::iter::successors;
+
 use super::Edit;
 use super::later::Later;
 use super::verdict::{Verdict, first_rewrite, is_as_left, is_unread, verdict};
@@ -37,10 +40,11 @@ pub fn restore<'a>(
     changes: &[PastChange],
     later: &Later,
 ) -> Viewed<Vec<Edit<'a>>> {
-    let lost: Vec<&str> = changes.iter().filter(|change| is_lost(change)).map(path_of).collect();
+    let lost: BTreeSet<&str> = changes.iter().filter(|change| is_lost(change)).map(path_of).collect();
     lost.iter().for_each(|path| view.note(format!("cannot be undone: {path} was removed with all that it held")));
     // What replaced a lost folder is better than nothing.
-    let chosen = chosen.iter().filter(|change| !lost.iter().any(|folder| is_within(path_of(change), folder)));
+    let upwards = |path: &'a str| successors(Some(path), |at| (*at != "/").then(|| parent(at)));
+    let chosen = chosen.iter().filter(|change| !upwards(path_of(change)).any(|at| lost.contains(at)));
     let (mut edits, mut folders) = (Vec::new(), Vec::new());
     for step in all(chosen.map(|change| step_for(view, change, later)))? {
         match step {

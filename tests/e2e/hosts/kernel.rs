@@ -85,6 +85,7 @@ fn the_map_count_follows_the_index_files(bench: &Bench) {
     bench
         .given(&[])
         .and("mkdir /var/lib/kafka/data/many; cd /var/lib/kafka/data/many; seq -f %g.index 140000 | xargs touch");
+    bench.plan(&format!("{arguments} -e '{{kmend_sysctl: {{vm/max_map_count: null}}}}'"), 0).lacks("changes", "327680");
     bench.apply(arguments);
     assert_eq!(bench.read(live), "327680");
     bench.given(&[]).and(&format!("rm -r /var/lib/kafka/data/many; echo 900000 >{live}")).apply(arguments);

@@ -4,6 +4,7 @@ use super::*;
 
 pub(super) fn cases(bench: &Bench) {
     order_and_spacing_are_no_change(bench);
+    a_floor_lowers_no_default(bench);
     the_winning_line_is_edited_in_place(bench);
     an_override_beats_the_file(bench);
     managers_are_refused_or_named(bench);
@@ -18,6 +19,12 @@ fn threads() -> String {
 fn order_and_spacing_are_no_change(bench: &Bench) {
     bench.given(&[]).and(&format!("sort -r -o {CONFIG} {CONFIG}; sed -i 's/=/ : /; s/$/ \\r/' {CONFIG}"));
     bench.plan(&only("properties", "kmend_properties: {num.partitions: 1}"), 0).is_empty();
+}
+
+fn a_floor_lowers_no_default(bench: &Bench) {
+    let task = "kafka_properties: {floors: {background.threads: 4, num.replica.fetchers: 2}}";
+    bench.given(&[]).0.write("play.yml", format!("- hosts: all\n  become: true\n  tasks: [{task}]"));
+    bench.plan("play.yml", 0).has("changes", "num.replica.fetchers=2").lacks("changes", "background.threads");
 }
 
 fn the_winning_line_is_edited_in_place(bench: &Bench) {
