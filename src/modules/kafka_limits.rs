@@ -19,7 +19,9 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
 }
 
 pub fn raise(view: &mut View, wanted: u64) -> Viewed<()> {
-    let (nodes, capacity, _) = (view.chosen_nodes(), view.capacity(), view.limits_files());
+    let (nodes, capacity) = (view.chosen_nodes(), view.capacity());
+    // These are needed once the nodes are known, and can share a round trip with them.
+    let _ = (view.limits_files(), view.kind(&own_file()));
     let (nodes, capacity) = (nodes?, capacity?);
     let floor = wanted.min(capacity.open_files);
     for node in &nodes {
@@ -31,6 +33,10 @@ pub fn raise(view: &mut View, wanted: u64) -> Viewed<()> {
         check_process(view, node, floor)?;
     }
     Ok(())
+}
+
+fn own_file() -> String {
+    format!("{LIMITS_FOLDER}/{OWN_FILE}")
 }
 
 /// The files say enough. If a restart would not bring it in either, a script lowers the limit.
@@ -92,9 +98,7 @@ fn raise_logins(view: &mut View, node: &Node, floor: u64, capacity: &Capacity) -
                     account.name,
                     if now.is_none() { floor.max(default) } else { floor }
                 );
-                view.edit(&format!("{LIMITS_FOLDER}/{OWN_FILE}"), |old| {
-                    Lines::new(if old.is_empty() { HEADER } else { old }).appending(&rule)
-                })?;
+                view.edit(&own_file(), |old| Lines::new(if old.is_empty() { HEADER } else { old }).appending(&rule))?;
             }
         }
         if let Some(still) = winner(view, kind)?.filter(|now| now.value < floor) {

@@ -42,8 +42,7 @@ impl Goal {
 }
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
-    // Asked for ahead of the arguments, which may wait on facts.
-    let _ = (view.sysctl_at_reload(), view.tuned_value(""));
+    ask_ahead(args, view);
     let mut goals = IndexMap::new();
     for (key, floor) in args.map("floors")? {
         goals.insert(sysctl::normalize_key(&key), Goal::AtLeast(number(&key, &floor)?));
@@ -75,6 +74,13 @@ fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
         }
     }
     all(results).map(|_| Outcome::default())
+}
+
+/// An argument may wait on facts, as the role's floor for the map count does. The reads need not wait with it.
+fn ask_ahead(args: &Args, view: &mut View) {
+    let _ = (view.sysctl_at_reload(), view.tuned_value(""), view.kind(&format!("{SYSCTL_FOLDER}/{OWN_FILE}")));
+    let named = ["values", "defaults"].into_iter().flat_map(|name| args.keys(name).unwrap_or_default());
+    named.chain(["vm.max_map_count".to_owned()]).for_each(|key| _ = view.kernel(&key));
 }
 
 /// The last line for the key, or a later one for its partner, which zeroes the key. The flag says that it is the latter.
