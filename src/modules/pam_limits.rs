@@ -3,7 +3,7 @@
 use super::lines::{Change, Lines};
 use super::write::BACKUP;
 use super::{Args, Module, Outcome, optional, required, spec};
-use crate::host::{View, Viewed};
+use crate::host::{Halt, View, Viewed};
 use crate::model::Error;
 use crate::playbook::ModuleSpec;
 
@@ -46,7 +46,12 @@ fn amount(item: &str, value: &str) -> Option<i64> {
 
 fn run(args: &Args, view: &mut View) -> Viewed<Outcome> {
     let path = path(args)?;
-    let old = view.read(&path)?.unwrap_or_default();
+    let old = view.read(&path);
+    if matches!(old, Err(Halt::Unread)) {
+        // The lockout guard reads these after any change. Now they share a round trip, and its processes.
+        let _ = (view.limits_files(), view.sysctl_at_boot(), view.kernel("fs.nr_open"));
+    }
+    let old = old?.unwrap_or_default();
     let (domain, value) = (args.required("domain")?, args.required("value")?);
     let kind = args.choice("limit_type", &["soft", "hard", "-"])?.unwrap_or("-");
     let item = args.choice("limit_item", &ITEMS)?.unwrap_or("nofile");
