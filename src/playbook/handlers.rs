@@ -1,5 +1,6 @@
 //! A host's handlers, and which of them a notification reaches.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -9,9 +10,14 @@ use super::template::{Template, Var};
 use super::{Scope, suggest, to_text, unknown};
 use crate::model::Error;
 
-/// By key, in the order in which they run. Cheap to clone.
+/// Cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub struct Handlers(Arc<IndexMap<String, Handler>>);
+pub struct Handlers {
+    /// By key, in the order in which they run.
+    all: Arc<IndexMap<String, Handler>>,
+    /// The keys by name and by topic. Those whose name is a template, and so may be any, are also under None.
+    keys: Arc<HashMap<Option<String>, HashSet<String>>>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Handler {
@@ -32,20 +38,33 @@ impl Handler {
 impl Handlers {
     pub fn extend(&mut self, tasks: impl IntoIterator<Item = Arc<Task>>, bound: &[(String, Var)]) {
         for task in tasks {
-            let (all, handler) = (Arc::make_mut(&mut self.0), Handler { task, bound: bound.to_vec() });
+            let (all, handler) = (Arc::make_mut(&mut self.all), Handler { task, bound: bound.to_vec() });
             let key = handler.key();
+            let Task { name, listen, title, .. } = &*handler.task;
+            for word in listen.iter().chain([name]).cloned().map(Some).chain(title.as_ref().map(|_| None)) {
+                Arc::make_mut(&mut self.keys).entry(word).or_default().insert(key.clone());
+            }
             all.shift_remove(&key);
             all.insert(key, handler);
         }
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&String, &Handler)> {
-        self.0.iter()
+        self.all.iter()
+    }
+
+    /// Those that are under any of `words`, in order.
+    fn under(&self, words: &[Option<&str>]) -> Vec<(&String, &Handler)> {
+        let keys = words.iter().filter_map(|word| self.keys.get(&word.map(String::from))).flatten();
+        let places: BTreeSet<usize> = keys.filter_map(|key| self.all.get_index_of(key)).collect();
+        places.into_iter().filter_map(|place| self.all.get_index(place)).collect()
     }
 
     /// The name of a handler, if a notification is spelt like it.
     pub fn spelt_like<'a>(&self, notified: &'a Template) -> Option<&'a str> {
-        notified.as_written().filter(|name| self.0.values().any(|handler| handler.task.name == *name))
+        notified
+            .as_written()
+            .filter(|name| self.under(&[Some(name)]).iter().any(|(_, handler)| handler.task.name == *name))
     }
 
     /// The keys of one handler of that name, and of all that listen to it. `scope` is for names that are templates.
@@ -61,15 +80,17 @@ impl Handlers {
             let rendered = || handler.task.title.as_ref().and_then(render);
             is_it(&handler.task.name) || rendered().is_some_and(|name| is_it(&to_text(&name)))
         };
+        let candidates = self.under(&[Some(notified), with_role.map(|(_, name)| name), None]);
         // The file loaded last wins, and within it the first of that name.
-        let named = self.iter().rev().filter(is_named).reduce(|best, earlier| {
+        let named = candidates.iter().copied().rev().filter(is_named).reduce(|best, earlier| {
             let (at, before) = (&best.1.task.location, &earlier.1.task.location);
             if before.file == at.file && before.line < at.line { earlier } else { best }
         });
-        let listening = self.iter().filter(|(_, handler)| handler.task.listen.iter().any(|topic| topic == notified));
+        let listening =
+            candidates.into_iter().filter(|(_, handler)| handler.task.listen.iter().any(|topic| topic == notified));
         let keys: Vec<_> = named.into_iter().chain(listening).map(|(key, _)| key.clone()).collect();
         if keys.is_empty() {
-            let names = self.0.values().flat_map(|Handler { task, .. }| task.listen.iter().chain([&task.name]));
+            let names = self.all.values().flat_map(|Handler { task, .. }| task.listen.iter().chain([&task.name]));
             return Err(suggest(unknown("handler", notified, []), notified, names.map(String::as_str)));
         }
         Ok(keys)

@@ -8,7 +8,7 @@ mod roles;
 mod tags;
 mod tasks;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -225,10 +225,8 @@ impl Loader {
         if self.is_incomplete || all.iter().any(|(_, handler)| handler.task.title.is_some()) {
             return;
         }
-        let mut errors = HashMap::new();
         for notified in &draft.notified {
-            let Some(name) = notified.as_literal_str() else { continue };
-            let error = errors.entry(name).or_insert_with(|| all.answering(name, |_| None).err()).clone();
+            let error = notified.as_literal_str().and_then(|name| all.answering(name, |_| None).err());
             self.errors.extend(error.map(|error| error.at(notified.location())));
         }
     }
