@@ -118,7 +118,7 @@ row_shapes() {
         shape=${entry%:*}
         for size in "${entry#*:}" "${entry#*:}0"; do
             label=$shape$size flags=(-i inventory "$shape$size.yml")
-            [[ $shape != inventory ]] || flags+=(-i "$label.ini" --limit 'broker*')
+            [[ $shape != inventory ]] || flags+=(-i "$label.ini" --limit '~broker[0-9]')
             (cd "$state/work" && "$here/shapes" "$shape" "$size")
             for ((round = 0; round < repeats; round++)); do
                 on_all "$(<"$here/seed.sh")"
