@@ -13,13 +13,14 @@ use crate::ssh::{print_bytes, quote};
 
 /// Keeps a command's arguments far below the kernel's limit.
 const PATHS_AT_ONCE: usize = 200;
+const FIRST_LINES: &str = "grep -a -h -m 1 -e ''";
 
 /// Shell commands, by the stage that they run in.
 #[derive(Default)]
 pub struct Script {
     pub checks: Vec<String>,
-    /// Each key, its file and the value that it must still have.
-    kernel_checks: Vec<(String, String, String)>,
+    sums: Vec<Expected>,
+    kernel_values: Vec<Expected>,
     saves: Vec<String>,
     /// By depth: a folder has its group before anything is made in it. Files and links come last.
     preparations: BTreeMap<usize, Stage>,
@@ -34,6 +35,16 @@ pub struct Script {
     /// In the order of the edits; `restore.sh` runs them backwards.
     undos: Vec<String>,
     manifest: Vec<PastEdit>,
+}
+
+/// The line that a command must print for a file.
+struct Expected {
+    /// For the refusal.
+    name: String,
+    file: String,
+    line: String,
+    /// Tests this file alone.
+    test: String,
 }
 
 /// Steps for paths that do not depend on each other, so that one process can serve many.
@@ -65,11 +76,19 @@ impl Script {
     pub fn expect(&mut self, target: &Target, edit: &Edit) {
         match (target, &edit.before) {
             (Target::Path(path), State::Entry(entry)) => {
-                self.checks.push(format!("{} || k_moved {}", test_for(path, entry), quote(path)));
+                let kind = test_for(path, &Entry::new(entry.kind.clone()));
+                self.checks.push(format!("{kind} || k_moved {}", quote(path)));
+                self.sums.extend(entry.sha256().map(|sum| Expected {
+                    name: quote(path),
+                    file: quote(path),
+                    line: format!("{sum}  {path}"),
+                    test: test_for(path, entry),
+                }));
             }
             (Target::Kernel(key), State::Value(Some(value))) => {
                 let file = quote(&sysctl::proc_path(key).unwrap_or_default());
-                self.kernel_checks.push((key.clone(), file, value.clone()));
+                let test = prints(FIRST_LINES, &file, value);
+                self.kernel_values.push(Expected { name: quote(key), file, line: value.clone(), test });
             }
             _ => {}
         }
@@ -218,8 +237,8 @@ impl Script {
              {{ [ -z \"$k_journaled\" ] || sh \"$k_journal/restore.sh\"; }} && rm -rf -- \"$k_journal\"\nexit 1\n}}\n",
             for_all("rm -f", &self.temporaries).join("\n")
         );
-        let kernel_checks = self.kernel_checks.chunks(PATHS_AT_ONCE).map(kernel_check);
-        text.extend(self.checks.into_iter().chain(kernel_checks).map(|check| check + "\n"));
+        let shared = check_together("sha256sum", &self.sums).chain(check_together(FIRST_LINES, &self.kernel_values));
+        text.extend(self.checks.into_iter().chain(shared).map(|check| check + "\n"));
         text.extend(steps.into_iter().map(|step| format!("{{ {step}; }} || k_abort\n")));
         text + ")"
     }
@@ -237,15 +256,18 @@ fn test_for(path: &str, entry: &Entry) -> String {
     }
 }
 
-/// One process reads all the values. Only if they differ is each asked for, to name the one that has moved.
-fn kernel_check(values: &[(String, String, String)]) -> String {
-    let test = |files: &str, lines: &str| {
-        format!("[ \"$(grep -a -h -m 1 -e '' -- {files})\" = {} ]", quote(lines.trim_end_matches('\n')))
-    };
-    let (files, lines): (String, String) =
-        values.iter().map(|(_, file, value)| (format!("{file} "), format!("{value}\n"))).unzip();
-    let each = values.iter().map(|(key, file, value)| format!("{} || k_moved {}\n", test(file, value), quote(key)));
-    format!("{} || {{\n{}}}", test(&files, &lines), each.collect::<String>())
+fn prints(command: &str, files: &str, lines: &str) -> String {
+    format!("[ \"$({command} -- {files})\" = {} ]", quote(lines.trim_end_matches('\n')))
+}
+
+/// One process reads many files. Only if it prints something else is each tested alone, which decides.
+fn check_together(command: &str, all: &[Expected]) -> impl Iterator<Item = String> {
+    all.chunks(PATHS_AT_ONCE).map(move |some| {
+        let (files, lines): (String, String) =
+            some.iter().map(|it| (format!("{} ", it.file), format!("{}\n", it.line))).unzip();
+        let each: String = some.iter().map(|it| format!("{} || k_moved {}\n", it.test, it.name)).collect();
+        format!("{} || {{\n{each}}}", prints(command, &files, &lines))
+    })
 }
 
 fn attribute_commands(at: &str, has: &Attributes, wanted: &Entry) -> Vec<String> {

@@ -101,6 +101,15 @@ fn a_file_that_moved_since_the_preview_is_not_written() {
         assert_eq!(on_all(&lab, &format!("cat /etc/{moved}")), ["old\nnew", "theirs"]);
     }
 
+    let set = "- sysctl: { name: 'vm.{{ item }}', value: 7, sysctl_set: true }\n  loop: [swappiness, dirty_ratio]";
+    write_tasks(&lab, &format!("\n{set}\n{wait}"));
+    lab.sh("broker1", "rm -f /tmp/waiting; touch /tmp/block");
+    let running = Running::start(&lab, "apply play.yml");
+    lab.wait_until("the first host runs its command", || lab.try_sh("broker1", "test -e /tmp/waiting").code == 0);
+    lab.sh("broker2", "sysctl -w vm.swappiness=33");
+    lab.sh("broker1", "rm /tmp/block");
+    says(running.finish().exited(5), "vm.swappiness has changed since the preview");
+
     // The run's own command may move a file.
     write_tasks(&lab, &format!("\n- shell: echo fresh >/etc/a\n{}", edit("a")));
     kmend(&lab, "apply play.yml").succeeded();
