@@ -115,6 +115,9 @@ fn java_trim(text: &str) -> &str {
 }
 
 fn unescape(text: &[u8]) -> Option<String> {
+    if text.is_ascii() && !text.contains(&b'\\') {
+        return Some(lines::text(text));
+    }
     let mut units = Vec::with_capacity(text.len());
     let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
