@@ -177,14 +177,7 @@ mod tests {
     use crate::kafka::{Config, Partition, Source};
 
     fn cluster() -> ClusterState {
-        let config = |kind| Config {
-            value: None,
-            source: Source::Default,
-            kind,
-            read_only: false,
-            sensitive: false,
-            synonyms: vec![],
-        };
+        let config = |kind| Config { value: None, source: Source::Default, kind, sensitive: false, synonyms: vec![] };
         let kinds = [
             ("log.retention.ms", Type::Long),
             ("log.retention.hours", Type::Int),

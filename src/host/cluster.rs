@@ -29,6 +29,8 @@ pub struct Cluster {
     pub id: String,
     /// The nodes whose hosts this run has looked at.
     pub members: BTreeMap<i32, Member>,
+    /// Those whose process this run has seen replaced, the latest last.
+    pub(super) restarted: Vec<i32>,
     security: Security,
     /// The ports of the client config's `bootstrap.servers`, which tell the listener that it was written for.
     bootstrap_ports: Vec<u16>,
@@ -66,6 +68,7 @@ impl Cluster {
         Ok(Self {
             id: first.node.cluster_id.clone(),
             members: BTreeMap::new(),
+            restarted: Vec::new(),
             security: Security::from_properties(&login, &files).map_err(|error| error.at(&at))?,
             bootstrap_ports: list(&login, "bootstrap.servers")
                 .filter_map(|server| Some(split_address(server)?.1))
@@ -73,6 +76,15 @@ impl Cluster {
             clients: Mutex::default(),
             advertised: Mutex::default(),
         })
+    }
+
+    /// Adds a member, or brings it up to date.
+    pub(super) fn enrol(&mut self, member: Member) {
+        let process = |member: &Member| member.node.process.as_ref().map(|process| process.id.clone());
+        let (id, now) = (member.node.id, process(&member));
+        if self.members.insert(id, member).is_some_and(|before| process(&before) != now) {
+            self.restarted.push(id);
+        }
     }
 
     /// Any connection may have gone through the host's old one.

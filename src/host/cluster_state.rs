@@ -35,7 +35,7 @@ pub struct Snapshot {
     /// Those that answered just now. Metadata alone lists a killed broker as in sync for many seconds.
     pub answering: BTreeSet<i32>,
     /// The brokers whose metadata this is. A replica is in an ISR only if all of them say so.
-    pub witnesses: BTreeSet<i32>,
+    pub witnesses: Vec<i32>,
     pub partitions: Vec<Partition>,
     pub min_isr: HashMap<Arc<str>, MinIsr>,
     /// Empty under ZooKeeper.

@@ -272,7 +272,7 @@ impl Fleet {
         if !self.clusters.contains_key(&id) {
             self.clusters.insert(id.clone(), Cluster::new(&member, host.hints.client_config.as_deref()).await?);
         }
-        self.clusters.get_mut(&id).into_iter().for_each(|it| drop(it.members.insert(member.node.id, member.clone())));
+        self.clusters.get_mut(&id).into_iter().for_each(|it| it.enrol(member.clone()));
         Ok(())
     }
 

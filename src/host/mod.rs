@@ -76,6 +76,7 @@ pub use remote::{Identity, PATIENCE, Remote};
 pub use restart_job::{Maintenance, RestartJob};
 pub use staged::{DynamicKey, Edit, Memo, Staged, State, Target, digest};
 pub use storage::Folder;
+pub use survey::Depth;
 pub use topic_changes::{Raise, Setting, TopicChange};
 pub use topic_survey::{Stored, SurveyedTopic, TopicSurvey, topics_of};
 pub use topics::{Declaration, TopicRequest, Wish, Wishes, is_internal, wishes};

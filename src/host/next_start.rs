@@ -290,7 +290,7 @@ mod tests {
         let synonyms =
             sources.iter().map(|(value, source)| (key.to_owned(), Some(value.to_string()), *source)).collect();
         let (value, source) = (Some(sources[0].0.to_owned()), sources[0].1);
-        (key.to_owned(), Config { value, source, kind, read_only: false, sensitive: false, synonyms })
+        (key.to_owned(), Config { value, source, kind, sensitive: false, synonyms })
     }
 
     fn changes(disk: &str, next: &str) -> Vec<(String, bool)> {

@@ -19,10 +19,21 @@ const VOTER_SILENCE: Duration = Duration::from_millis(1200);
 
 type Answers = BTreeMap<i32, Result<Configs>>;
 
+/// How much a survey asks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Who answers, the partitions and the quorum. With no min ISRs, it opens no gate.
+    Glance,
+    /// All that the gate weighs.
+    Gate,
+    /// And the whole running configuration of every node.
+    Whole,
+}
+
 impl Cluster {
     /// A snapshot with the whole running configuration of every node.
     pub async fn state(&self) -> Result<ClusterState> {
-        let (snapshot, answers) = self.survey(&[], None).await?;
+        let (snapshot, answers) = self.survey(&[], Depth::Whole).await?;
         let witness = snapshot.witnesses.first().copied().unwrap_or_default();
         let has_eligible_leader_replicas =
             self.ask(witness, async |client| Ok(client.has_eligible_leader_replicas())).await?;
@@ -50,15 +61,16 @@ impl Cluster {
     }
 
     /// The brokers in `involved` are witnesses if they answer, along with one other.
-    pub async fn snapshot(&self, involved: &[i32]) -> Result<Snapshot> {
-        Ok(Box::pin(self.survey(involved, Some(&[MIN_ISR]))).await?.0)
+    pub async fn snapshot(&self, involved: &[i32], depth: Depth) -> Result<Snapshot> {
+        Ok(Box::pin(self.survey(involved, depth)).await?.0)
     }
 
-    async fn survey(&self, involved: &[i32], keys: Option<&[&str]>) -> Result<(Snapshot, Answers)> {
+    async fn survey(&self, involved: &[i32], depth: Depth) -> Result<(Snapshot, Answers)> {
+        let keys = (depth != Depth::Whole).then_some(&[MIN_ISR][..]);
         let (brokers, mut controllers): (BTreeSet<i32>, BTreeSet<i32>) =
             self.members.keys().partition(|id| self.members[id].node.is_broker());
         let known: BTreeSet<i32> = brokers.into_iter().chain(self.advertised.lock().await.keys().copied()).collect();
-        if keys.is_some() {
+        if depth != Depth::Whole {
             // Many a controller is closed to this login, and snapshots are too frequent to try each time.
             controllers = &controllers & &self.connected().await;
         }
@@ -66,7 +78,9 @@ impl Cluster {
             self.ask_configs(known.iter().copied(), keys),
             self.ask_configs(controllers.into_iter(), keys)
         );
-        let (mut asked, others): (Vec<i32>, Vec<i32>) = answering(&answers).partition(|id| involved.contains(id));
+        let (mut asked, mut others): (Vec<i32>, Vec<i32>) = answering(&answers).partition(|id| involved.contains(id));
+        // A JVM that has just started is slow to answer, and has better things to do.
+        others.sort_by_key(|id| self.restarted.iter().rposition(|other| other == id));
         let others = others.into_iter().take(if asked.is_empty() { 2 } else { 1 });
         // The first witness is asked the most, so it should be one that stays up.
         asked.splice(..0, others);
@@ -82,7 +96,7 @@ impl Cluster {
         let mut snapshot = Snapshot {
             brokers: listed.clone().chain(replicas).collect(),
             voters: quorum.iter().flat_map(|quorum| &quorum.voters).map(|voter| voter.id).collect(),
-            witnesses: asked.into_iter().collect(),
+            witnesses: asked,
             active_controller: quorum.as_ref().map_or(Some(metadata.controller).filter(|id| *id >= 0), |q| q.leader),
             ..Snapshot::default()
         };
@@ -91,10 +105,14 @@ impl Cluster {
         snapshot.partitions = metadata.partitions;
 
         let alive = answering(&answers).chain(answering(&controllers)).collect();
+        let sound_voters = self.sound_voters(first, quorum.as_ref(), &snapshot.brokers, &alive);
+        if depth == Depth::Glance {
+            return Ok((Snapshot { sound_voters: sound_voters.await?, ..snapshot }, answers));
+        }
         let (reassigning, sound_voters, ensemble, min_isr, (replica_bytes, hidden_topics)) = tokio::try_join!(
             biased;
             promptly(self.ask(snapshot.admin_broker(), async |client| client.moves().await)),
-            self.sound_voters(first, quorum.as_ref(), &snapshot.brokers, &alive),
+            sound_voters,
             self.ensemble(),
             self.min_isr(first, &snapshot, &answers),
             self.disks(first, &snapshot),

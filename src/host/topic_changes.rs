@@ -175,7 +175,6 @@ mod tests {
             value: Some(value.into()),
             source,
             kind: Type::Long,
-            read_only: false,
             sensitive: false,
             synonyms: vec![],
         };

@@ -142,7 +142,6 @@ fn config(entry: &DescribeConfigsResourceResult) -> Config {
             9 => Type::Password,
             _ => Type::Unknown,
         },
-        read_only: entry.read_only,
         sensitive: entry.is_sensitive,
         synonyms: synonyms.map(|other| (other.name.to_string(), text(&other.value), source(other.source))).collect(),
     }

@@ -99,7 +99,6 @@ pub struct Config {
     pub value: Option<String>,
     pub source: Source,
     pub kind: Type,
-    pub read_only: bool,
     pub sensitive: bool,
     /// Names, values and sources, strongest first.
     pub synonyms: Vec<(String, Option<String>, Source)>,

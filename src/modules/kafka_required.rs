@@ -90,9 +90,8 @@ mod tests {
     fn cluster(key: &str, source: Source, values: &[&str]) -> ClusterState {
         let mut cluster = ClusterState::default();
         for (id, value) in (1..).zip(values) {
-            let (read_only, sensitive, synonyms) = (false, false, vec![]);
-            let config =
-                Config { value: Some(value.to_string()), source, kind: Type::String, read_only, sensitive, synonyms };
+            let (sensitive, synonyms) = (false, vec![]);
+            let config = Config { value: Some(value.to_string()), source, kind: Type::String, sensitive, synonyms };
             cluster.snapshot.brokers.insert(id);
             cluster.configs.extend((*value != "-").then(|| (id, [(key.to_owned(), config)].into())));
         }

@@ -68,7 +68,7 @@ impl Roller {
         loop {
             let look = match seen.take() {
                 Some(snapshot) => Ok(snapshot),
-                None => self.look(cluster, &[], &BTreeSet::new()).await?,
+                None => self.glance(cluster).await?,
             };
             let awaited = match look {
                 Err(no_evidence) => no_evidence,

@@ -198,7 +198,7 @@ pub(super) mod tests {
             voters,
             ..Snapshot::default()
         };
-        (snapshot.answering, snapshot.witnesses, snapshot.brokers) = (ids.clone(), ids.clone(), ids);
+        (snapshot.answering, snapshot.witnesses, snapshot.brokers) = (ids.clone(), Vec::from_iter(ids.clone()), ids);
         for (number, (replicas, value)) in topics.iter().enumerate() {
             let topic: std::sync::Arc<str> = format!("t{number}").into();
             snapshot.min_isr.insert(topic.clone(), MinIsr { value: *value, is_inherited: true });

@@ -9,6 +9,7 @@ use crate::model::{Error, Result};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 const USUAL_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
 /// An idle JVM reads and writes a little all the time; recovery and replication move far more.
 const REAL_WORK_BYTES: u64 = 1 << 20;
 
@@ -34,6 +35,7 @@ pub struct Patience {
     began: Instant,
     last_progress: Instant,
     last_pause: Instant,
+    last_measure: Instant,
     nearest: usize,
     most_bytes: u64,
     work_done: Option<u64>,
@@ -42,8 +44,17 @@ pub struct Patience {
 impl Patience {
     pub fn new(limit: Duration) -> Self {
         let now = Instant::now();
-        let (began, last_progress, last_pause) = (now, now, now);
-        Self { limit, began, last_progress, last_pause, nearest: usize::MAX, most_bytes: 0, work_done: None }
+        let (began, last_progress, last_pause, last_measure) = (now, now, now, now);
+        Self {
+            limit,
+            began,
+            last_progress,
+            last_pause,
+            last_measure,
+            nearest: usize::MAX,
+            most_bytes: 0,
+            work_done: None,
+        }
     }
 
     pub fn progress(&mut self) {
@@ -64,6 +75,15 @@ impl Patience {
             self.work_done = Some(bytes);
             self.progress();
         }
+    }
+
+    /// Whether it is time for the costlier look that tells slow progress from none.
+    pub fn is_time_to_measure(&mut self) -> bool {
+        let is_time = self.last_measure.elapsed() >= MEASURE_INTERVAL.min(self.limit / 4);
+        if is_time {
+            self.last_measure = Instant::now();
+        }
+        is_time
     }
 
     pub fn is_spent(&self) -> bool {

@@ -11,7 +11,7 @@ use super::roller::{Roller, Settings};
 use super::throttle::{Copier, with_lowered_min_isrs};
 use super::topics::SUBJECT;
 use crate::guards::{Disks, bytes_to_copy, judge_room};
-use crate::host::{Cluster, MoveRecord, Snapshot, place};
+use crate::host::{Cluster, Depth, MoveRecord, Snapshot, place};
 use crate::kafka::Move;
 use crate::model::{Error, Failure, Result, count, some_of};
 
@@ -238,7 +238,7 @@ impl Copier<'_> {
         if error.failure != Failure::Task {
             return Err(error);
         }
-        if let Ok(snapshot) = self.cluster.snapshot(&[]).await {
+        if let Ok(snapshot) = self.cluster.snapshot(&[], Depth::Gate).await {
             // The min ISRs that were read before the loans are the real ones.
             self.snapshot = Snapshot { min_isr: std::mem::take(&mut self.snapshot.min_isr), ..snapshot };
         }

@@ -6,7 +6,7 @@ use super::restart::{Subject, Underway};
 use super::rollback::Trouble;
 use super::roller::{Roller, Settings};
 use super::watch::{is_alive, member_of, work_done};
-use crate::host::{Configs, Fleet, Node, OPEN_FILES, Snapshot, View, Viewed};
+use crate::host::{Configs, Depth, Fleet, Node, OPEN_FILES, Snapshot, View, Viewed};
 use crate::model::Result;
 
 pub(super) struct Rejoined {
@@ -45,7 +45,8 @@ impl Roller {
         fleet.enrol(fleet.host(&node.host)?.admin.clone(), node.clone()).await?;
         let (cluster, witnesses, mut configs) = (fleet.cluster(&node.cluster_id)?, [node.id], None);
         loop {
-            let (snapshot, alive) = tokio::join!(cluster.snapshot(&witnesses), is_alive(cluster, &node));
+            let depth = if patience.is_time_to_measure() { Depth::Gate } else { Depth::Glance };
+            let (snapshot, alive) = tokio::join!(cluster.snapshot(&witnesses, depth), is_alive(cluster, &node));
             if !alive? {
                 return Ok(Err(Trouble::Exited));
             }

@@ -5,7 +5,7 @@ use super::rejoin::Rejoined;
 use super::restart::Underway;
 use super::roller::{Roller, Settings};
 use super::watch::{JobEnd, log_of, member_of};
-use crate::host::{Fleet, Job, Phase};
+use crate::host::{Depth, Fleet, Job, Phase};
 use crate::model::Error;
 
 /// Why a node did not come back.
@@ -38,7 +38,7 @@ impl Roller {
                 Trouble::Stalled(awaited) => (stalled(awaited), false),
             };
             if !matches!(trouble, Trouble::Exited) {
-                let is_spare = cluster.snapshot(&[]).await.map_or(is_spare_if_unsure, |mut snapshot| {
+                let is_spare = cluster.snapshot(&[], Depth::Gate).await.map_or(is_spare_if_unsure, |mut snapshot| {
                     snapshot.stalled.insert(node.id);
                     gate(&snapshot, &[node.id].into(), &settings.waivers) == Verdict::Go
                 });

@@ -12,11 +12,13 @@ use super::watch::{is_alive, work_done};
 use super::waves::{Turn, next_wave};
 use super::window::Windows;
 use crate::guards::Waivers;
-use crate::host::{Cluster, Fleet, Maintenance, Node, RunStamp, Snapshot};
+use crate::host::{Cluster, Depth, Fleet, Maintenance, Node, RunStamp, Snapshot};
 use crate::model::{Applied, Error, Events, Failure, Result, Trip, some_of};
 
 /// A broker that is out of service and has done no work for this long is neither recovering nor catching up.
 const STALL: Duration = Duration::from_secs(15);
+/// How far a witness may be behind those that gave a proof.
+const WITNESS_LAG: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -106,7 +108,7 @@ impl Roller {
         let mut stalls: HashMap<i32, Patience> = HashMap::new();
         loop {
             let witnesses: Vec<i32> = witnesses.iter().chain(stalls.keys()).copied().collect();
-            let obstacle = match self.look(cluster, &witnesses, candidates).await? {
+            let obstacle = match self.look(cluster, &witnesses, candidates, Depth::Gate).await? {
                 Err(no_evidence) => no_evidence,
                 Ok(mut snapshot) => {
                     let out = &brokers_out(&snapshot) & candidates;
@@ -148,13 +150,18 @@ impl Roller {
         }
     }
 
+    pub(super) async fn glance(&self, cluster: &Cluster) -> Result<Result<Snapshot, String>> {
+        self.look(cluster, &[], &BTreeSet::new(), Depth::Glance).await
+    }
+
     /// A snapshot, or why there is none for now. Fails if a node that has had its turn is in trouble,
     /// unless it is among those `excused`.
-    pub(super) async fn look(
+    async fn look(
         &self,
         cluster: &Cluster,
         witnesses: &[i32],
         excused: &BTreeSet<i32>,
+        depth: Depth,
     ) -> Result<Result<Snapshot, String>> {
         let rolled =
             self.rolled.iter().filter(|(node, _)| node.cluster_id == cluster.id && !excused.contains(&node.id));
@@ -166,7 +173,7 @@ impl Roller {
             true => Ok(()),
             false => Err(halt(node, format!("{} died after its restart", node.unit))),
         }));
-        let (snapshot, living) = tokio::join!(cluster.snapshot(witnesses), living);
+        let (snapshot, living) = tokio::join!(cluster.snapshot(witnesses, depth), living);
         living.into_iter().collect::<Result<()>>()?;
         let snapshot = match snapshot {
             Ok(snapshot) => snapshot,
@@ -175,18 +182,21 @@ impl Roller {
         };
         // One missed answer is the gate's to wait out; only the ISR itself tells of a real drop.
         let proved: BTreeMap<_, _> = rolled.clone().map(|(node, proved)| (node.id, proved)).collect();
-        let suspects = dropped_out(&snapshot, &proved);
-        if !suspects.is_empty() {
-            // A witness may merely lag behind those that gave the proof.
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            let dropped = cluster.snapshot(witnesses).await.map(|it| dropped_out(&it, &proved)).unwrap_or_default();
-            for (node, _) in rolled.filter(|(node, _)| suspects.contains_key(&node.id)) {
-                if let Some(names) = dropped.get(&node.id) {
-                    return Err(halt(node, format!("it fell out of sync after its restart, in {}", some_of(names))));
-                }
+        let (mut dropped, mut patience) = (dropped_out(&snapshot, &proved), Patience::new(WITNESS_LAG));
+        if dropped.is_empty() {
+            return Ok(Ok(snapshot));
+        }
+        while !dropped.is_empty() && !patience.is_spent() {
+            patience.pause().await;
+            let again = cluster.snapshot(witnesses, Depth::Glance).await;
+            dropped = again.map(|it| dropped_out(&it, &proved)).unwrap_or_default();
+        }
+        for (node, _) in rolled {
+            if let Some(names) = dropped.get(&node.id) {
+                return Err(halt(node, format!("it fell out of sync after its restart, in {}", some_of(names))));
             }
         }
-        Ok(Ok(snapshot))
+        Ok(Err("a broker's metadata is behind".to_owned()))
     }
 
     /// `left` counts the waves still to come, this one included.
@@ -223,7 +233,7 @@ impl Roller {
             self.events
                 .waiting("roll", format!("watching the first wave under load for {} s", settings.soak.as_secs()));
             tokio::time::sleep(left.min(Duration::from_secs(1))).await;
-            self.look(cluster, &[], &BTreeSet::new()).await?.ok();
+            self.glance(cluster).await?.ok();
         }
         self.events.idle("roll");
         Ok(())

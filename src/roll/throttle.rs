@@ -229,7 +229,7 @@ mod tests {
         for (holder, key, value, source) in theirs.iter().cloned() {
             let (key, value) = (key.to_owned(), Some(value.to_owned()));
             let synonyms = vec![(key.clone(), value.clone(), source)];
-            let config = Config { value, source, kind: Type::List, read_only: false, sensitive: false, synonyms };
+            let config = Config { value, source, kind: Type::List, sensitive: false, synonyms };
             account.entry(holder).or_default().insert(key, config);
         }
         let moves = [Move { topic: "t0".into(), index: 4, from: vec![1], to: vec![1, 2] }];
@@ -250,7 +250,7 @@ mod tests {
         let account = |own: &Option<&str>| {
             let config = |value: &str| {
                 let (value, source, synonyms) = (Some(value.to_owned()), Source::Topic, Vec::new());
-                Config { value, source, kind: Type::Int, read_only: false, sensitive: false, synonyms }
+                Config { value, source, kind: Type::Int, sensitive: false, synonyms }
             };
             let configs = own.iter().map(|value| (MIN_ISR.to_owned(), config(value))).collect();
             Account::from([(Holder::Topic("t0".into()), configs)])

@@ -13,7 +13,6 @@ use crate::ssh::quote;
 const WHILE_REBOOTING: Duration = Duration::from_secs(10);
 /// By then a start script has handed over to the JVM.
 const SCRIPT_TIME: Duration = Duration::from_secs(1);
-const WORK_INTERVAL: Duration = Duration::from_millis(500);
 const LOG_LINES: usize = 12;
 
 pub enum JobEnd {
@@ -57,7 +56,7 @@ impl Roller {
         let Member { node, remote, admin } = member;
         let limit = if may_reboot { WHILE_REBOOTING } else { Duration::MAX };
         let (mut patience, mut while_starting) = (Patience::new(timeout), Some(while_starting));
-        let (mut phase, mut phase_began, mut next_measure) = (Phase::Stopping, Instant::now(), Instant::now());
+        let (mut phase, mut phase_began) = (Phase::Stopping, Instant::now());
         loop {
             let ledger = tokio::time::timeout(limit, remote.ledger(admin)).await.ok();
             let job = match ledger {
@@ -86,12 +85,11 @@ impl Roller {
                 work().await;
                 continue;
             }
-            if Instant::now() >= next_measure {
-                next_measure = Instant::now() + WORK_INTERVAL;
-                // If the connection has just gone, the next look at the job says so.
-                if let Ok(Ok(bytes)) = tokio::time::timeout(limit, work_done(member)).await {
-                    patience.work(bytes);
-                }
+            // If the connection has just gone, the next look at the job says so.
+            if patience.is_time_to_measure()
+                && let Ok(Ok(bytes)) = tokio::time::timeout(limit, work_done(member)).await
+            {
+                patience.work(bytes);
             }
             if patience.is_spent() && job.phase == Phase::Starting {
                 return Ok(JobEnd::Stalled(job));

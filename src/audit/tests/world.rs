@@ -170,7 +170,7 @@ impl World {
 
     pub fn set(&mut self, id: i32, key: &str, value: &str) {
         let (value, source, synonyms) = (Some(value.into()), Source::Static, Vec::new());
-        let config = Config { value, source, kind: Type::String, read_only: false, sensitive: false, synonyms };
+        let config = Config { value, source, kind: Type::String, sensitive: false, synonyms };
         self.state().configs.entry(id).or_default().insert(key.into(), config);
     }
 
