@@ -11,7 +11,7 @@ use super::settings::Settings;
 /// From this round trip on, compression costs less than TCP's slow start, which begins anew after each pause.
 const FAR: Duration = Duration::from_millis(30);
 
-/// `dialled` is how long the host took to take the connection.
+/// `dialled` is how long the hosts take to accept a connection.
 pub fn preferred(settings: &Settings, known: &Known, dialled: Duration) -> Preferred {
     let mut exchanges: Vec<kex::Name> = supported(settings, "kexalgorithms");
     // Post-quantum exchanges double the cost of a login, and group exchange asks for 8192 bits.

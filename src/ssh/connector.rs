@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
-use super::handshake::{Setback, handshake};
+use super::handshake::{Distance, Setback, handshake};
 use super::host_key::HostKeys;
 use super::identities::Keyring;
 use super::login::{Credentials, Login, Stop};
@@ -54,6 +54,7 @@ pub struct Connector {
     jump_settings: Slots<Jump, OnceCell<Result<Arc<Settings>>>>,
     bastions: Slots<Jump, Mutex<Option<Bastion>>>,
     config_reads: Gate,
+    distance: Distance,
     logins: Slots<String, Gate>,
 }
 
@@ -107,6 +108,7 @@ impl Connector {
             jump_settings: Slots::default(),
             bastions: Slots::default(),
             config_reads: Gate::default(),
+            distance: Distance::unknown(),
             logins: Slots::default(),
         }
     }
@@ -201,7 +203,7 @@ impl Connector {
         let settings = hop.settings;
         let terminal = self.terminal.as_ref().filter(|_| !settings.enabled("batchmode"));
         let known = self.host_keys.known(settings)?;
-        let mut session = handshake(settings, hop.via, &known).await?;
+        let mut session = handshake(settings, hop.via, &known, &self.distance).await?;
         let started = Instant::now();
         let shown = session.seen.host_key.get().ok_or_else(|| Error::unreachable("the server showed no host key"))?;
         self.host_keys.verify(settings, &known, shown, terminal).await?;

@@ -1,6 +1,8 @@
 //! Reaches one sshd and exchanges keys with it, or explains why not.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
 
@@ -11,6 +13,22 @@ use super::settings::Settings;
 use super::text::printable;
 use super::transport::{self, ProxyCommand, Stream};
 use crate::model::{Error, Result};
+
+/// The shortest time that a host of this run has taken to accept a connection. A busy laptop makes later ones look far.
+pub struct Distance {
+    milliseconds: AtomicU64,
+}
+
+impl Distance {
+    pub fn unknown() -> Self {
+        Self { milliseconds: u64::MAX.into() }
+    }
+
+    fn given(&self, dialled: Duration) -> Duration {
+        let before = self.milliseconds.fetch_min(dialled.as_millis() as u64, Ordering::Relaxed);
+        dialled.min(Duration::from_millis(before))
+    }
+}
 
 /// Why a try at logging in failed, which decides whether there is another.
 pub enum Setback {
@@ -55,10 +73,20 @@ async fn dial(settings: &Settings, via: Option<&Arc<Session>>) -> Result<(Option
 }
 
 /// `via` is the bastion, if there is one.
-pub async fn handshake(settings: &Settings, via: Option<&Arc<Session>>, known: &Known) -> Result<Session, Setback> {
-    let (limit, began) = (settings.timeout, std::time::Instant::now());
+pub async fn handshake(
+    settings: &Settings,
+    via: Option<&Arc<Session>>,
+    known: &Known,
+    distance: &Distance,
+) -> Result<Session, Setback> {
+    let (limit, began) = (settings.timeout, Instant::now());
     let (proxy, stream) = dial(settings, via).await?;
-    let start = Session::start(stream, proxy.clone(), algorithms::preferred(settings, known, began.elapsed()), limit);
+    let start = Session::start(
+        stream,
+        proxy.clone(),
+        algorithms::preferred(settings, known, distance.given(began.elapsed())),
+        limit,
+    );
     let is_it_sshd = "check that a working sshd listens on that port";
     let (cause, hint, dropped) = match timeout(limit, start).await {
         Ok(Ok(session)) => return Ok(session),
