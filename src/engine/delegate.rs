@@ -114,7 +114,7 @@ impl Engine {
             }
         }
         if self.runs[origin].thread.task.pause.is_some() {
-            self.site.fleet.forget_probes(name);
+            self.site.fleet.forget(name);
         }
         ran
     }

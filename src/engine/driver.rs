@@ -297,7 +297,7 @@ impl Engine {
                     tries => format!("trying again in {} s, after try {tries}", pause.as_secs()),
                 };
                 self.site.events.waiting(&run.name, what);
-                self.site.fleet.forget_probes(&run.name);
+                self.site.fleet.forget(&run.name);
             }
         }
         if let Some(pause) = longest {

@@ -107,6 +107,8 @@ impl Stepper<'_> {
             holds => holds?,
         };
         if retries_failure || !is_over {
+            // As at a wait, the host is expected to change by itself.
+            self.run.after_opaque = true;
             if self.plan.is_none() {
                 return Err(Halt::Unknown);
             }

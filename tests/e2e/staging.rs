@@ -224,6 +224,20 @@ fn plays_that_depend_on_their_own_effects_run_again_and_again() {
     );
     kmend(&lab, "apply play.yml").succeeded();
     assert_eq!(on_all(&lab, "cat /tmp/runs"), ["x", "x"]);
+
+    // Each try looks at the host anew.
+    write_tasks(
+        &lab,
+        "
+- { stat: path=/etc/late, register: late, until: late.stat.exists, retries: 60, delay: 1 }
+- lineinfile: { path: /etc/late, line: seen }",
+    );
+    lab.sh("broker1", "rm /run/kmend/lock");
+    let running = Running::start(&lab, "apply play.yml -l broker1");
+    lab.wait_until("the apply has begun", || lab.try_sh("broker1", "grep -q PID /run/kmend/lock").code == 0);
+    lab.sh("broker1", "echo there >/etc/late");
+    running.finish().succeeded();
+    assert_eq!(lab.sh("broker1", "cat /etc/late"), "there\nseen");
 }
 
 #[test]
