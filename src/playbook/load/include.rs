@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::keywords::{Fields, Inherited, OF_TASK};
@@ -86,7 +87,15 @@ impl Include {
             names.extend(scope.render(template)?.filter(|it| !it.is_none()).map(|it| (key.clone(), to_text(&it))));
         }
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let load = |names: &Names| Loader::new(self.rules.clone()).included(task, names, self).0.into();
+        let load = |names: &Names| {
+            let before = self.rules.late_entries.load(Ordering::Relaxed).min(MAX_ENTRIES);
+            let mut loader = Loader { entries: before, ..Loader::new(self.rules.clone()) };
+            let (included, _) = loader.included(task, names, self);
+            if !included.is_endless {
+                self.rules.late_entries.fetch_add(loader.entries - before, Ordering::Relaxed);
+            }
+            included.into()
+        };
         Ok(loaded.entry(names).or_insert_with_key(load).clone())
     }
 }

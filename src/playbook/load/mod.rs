@@ -11,6 +11,7 @@ mod tasks;
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 pub use include::{Include, Included};
 pub use tags::TagFilter;
@@ -42,7 +43,8 @@ impl Playbook {
     }
 
     fn load_from(file: &Place, modules: Modules, filter: &TagFilter) -> Result<Self, Vec<Error>> {
-        let mut loader = Loader::new(Arc::new(Rules { modules: modules.to_vec(), filter: filter.clone() }));
+        let mut loader =
+            Loader::new(Arc::new(Rules { modules: modules.to_vec(), filter: filter.clone(), late_entries: 0.into() }));
         let outermost = Inherited::new(file.parent());
         let loaded = loader.playbook(file, &outermost);
         loader.note(loaded);
@@ -68,6 +70,8 @@ impl Playbook {
 struct Rules {
     modules: Vec<&'static ModuleSpec>,
     filter: TagFilter,
+    /// What all such includes have loaded, so that they cannot multiply without end either.
+    late_entries: AtomicUsize,
 }
 
 struct Loader {

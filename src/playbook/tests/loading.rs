@@ -223,6 +223,21 @@ fn a_dependency_may_be_named_by_its_source() {
 }
 
 #[test]
+fn includes_with_templated_names_share_one_limit() {
+    let blocks = "- block: []\n".repeat(limits::MAX_ENTRIES / 2 + 1);
+    let site =
+        folder(&[("site.yml", "- {hosts: all, tasks: [include_tasks: '{{ name }}']}"), ("a", &blocks), ("b", &blocks)]);
+    let playbook = load(&site.path().join("site.yml"), &TagFilter::default()).unwrap();
+    let task = tasks(&playbook.plays[0])[0];
+    let Some(Directive::Include(include)) = &task.directive else { panic!("{task:?}") };
+    let scope =
+        Variables::new(Inventory::load(&[]).unwrap().into(), None, Vars::new()).unwrap().scope(ScopeRequest::default());
+    let resolve = |name: &str| include.resolve(task, &scope.with("name", Var::Final(name.into()))).unwrap();
+    assert_eq!(resolve("a").errors, []);
+    assert!(resolve("b").errors[0].cause.contains("more than 100000 tasks"));
+}
+
+#[test]
 fn imports_that_never_end_are_refused() {
     let site = ("site.yml", "- {hosts: all, roles: [a]}");
     for files in [
