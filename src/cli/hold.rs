@@ -58,7 +58,10 @@ async fn set(hosts: Hosts, host: Option<String>, reason: Option<(String, Option<
     };
     let (site, session) = hosts.open(None, Options::default())?;
     let applied = site.set_hold(host.as_deref(), reason).await?;
-    let summary = || format!("The hold is {verb} {}.{remark}\n", count(applied.changed.len(), "host"));
+    let summary = || match applied.changed.len() {
+        0 if applied.errors.is_empty() => format!("There was no such hold.{remark}\n"),
+        hosts => format!("The hold is {verb} {}.{remark}\n", count(hosts, "host")),
+    };
     session.report().applied(None, &applied, summary)?;
     Ok(applied.errors.first().map(|error| error.failure))
 }

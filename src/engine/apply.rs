@@ -122,9 +122,8 @@ impl Engine {
         }
         self.site.roller.lock(&mut self.site.fleet, changed, &clusters).await?;
         for id in clusters.keys() {
-            let locked =
-                self.site.fleet.cluster(id)?.members.values().filter(|member| member.remote.lock_holder().is_some());
-            let locked: Vec<String> = locked.map(|member| member.node.host.clone()).collect();
+            let locked: Vec<String> =
+                self.site.fleet.cluster(id)?.locked().map(|member| member.node.host.clone()).collect();
             self.site.roller.await_jobs(&self.site.fleet, &locked, &self.first_settings(&self.runs[0].name)?).await?;
         }
 

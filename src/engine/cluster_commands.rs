@@ -93,12 +93,13 @@ impl Site {
         hosts.iter().try_for_each(|name| self.fleet.add(name))?;
         let stores = hosts.iter().map(async |name| {
             let host = self.fleet.host(name)?;
-            host.remote.must(&host.admin, "store the hold", script.clone()).await.map(|_| name.clone())
+            let said = host.remote.must(&host.admin, "store the hold", script.clone()).await?.stdout;
+            Ok(said.is_empty().then(|| name.clone()))
         });
         let mut applied = Applied::default();
         for stored in join_all(stores).await {
             match stored {
-                Ok(name) => drop(applied.changed.insert(name)),
+                Ok(name) => applied.changed.extend(name),
                 Err(error) => applied.errors.push(error),
             }
         }

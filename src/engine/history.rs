@@ -79,7 +79,9 @@ impl Site {
 
     async fn journals(&mut self, hosts: Vec<String>) -> (Journals, Vec<Error>) {
         let (mut journals, mut errors) = (Journals::new(), Vec::new());
-        self.events.waiting("history", format!("reading {}", count(hosts.len(), "host")));
+        if !hosts.is_empty() {
+            self.events.waiting("history", format!("reading {}", count(hosts.len(), "host")));
+        }
         for (host, read) in hosts.iter().zip(self.fleet.observe(&hosts, |view| view.journal()).await) {
             journals.extend(read.map(|journal| (host.clone(), journal)).map_err(|error| errors.push(error)));
         }

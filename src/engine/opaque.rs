@@ -10,7 +10,7 @@ use super::step::{Call, Stepper};
 use crate::host::{Identity, LARGEST_FILE, PATIENCE, PROCESSES_PROBE, Process, Record, Remote, RunStamp, Viewed};
 use crate::model::{Error, Failure, Result};
 use crate::modules::{Action, Command, Condition, Outcome, Verb, Wait};
-use crate::playbook::python_regex;
+use crate::playbook::{python_regex, too_slow};
 use crate::roll::Interrupt;
 use crate::ssh::{Output, quote};
 
@@ -160,7 +160,7 @@ async fn holds(remote: &Remote, who: &Identity, condition: &Condition, content: 
             }
             content.extend(output.stdout.iter().skip(1));
             let regex = python_regex(&format!("(?m){pattern}"))?;
-            Ok(output.status == 0 && regex.is_match(&*String::from_utf8_lossy(content)).unwrap_or(false))
+            Ok(output.status == 0 && regex.is_match(&*String::from_utf8_lossy(content)).map_err(too_slow)?)
         }
     }
 }

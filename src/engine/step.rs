@@ -201,7 +201,13 @@ impl Stepper<'_> {
     }
 
     pub fn set_variable(&mut self, name: &str, value: Var) {
-        self.findings.variables.push((self.place(), name.to_owned(), value.clone()));
+        let (place, variables) = (self.place(), &mut self.findings.variables);
+        // A loop that adds to a list would otherwise keep each length of it. A delegate's entries are another host's.
+        let mut own = variables.iter_mut().rev().take_while(|(at, ..)| *at == place && !self.run.is_delegate());
+        match own.find(|(_, other, _)| other == name) {
+            Some((.., earlier)) => *earlier = value.clone(),
+            None => variables.push((place, name.to_owned(), value.clone())),
+        }
         self.run.thread.learned.set(name, value);
     }
 }

@@ -12,7 +12,7 @@ use super::remote::{Identity, Remote};
 use crate::formats::properties;
 use crate::kafka::{Broker, Client, Security};
 use crate::model::{Error, Failure, Location, Result};
-use crate::ssh::{Stream, quote};
+use crate::ssh::{Stream, quote, read_bounded};
 
 /// A node that takes longer than this over a small request counts as not answering.
 pub(super) const PROMPTLY: Duration = Duration::from_secs(5);
@@ -179,7 +179,8 @@ impl Cluster {
 async fn read_file(member: &Member, path: &str, is_local: bool) -> Result<Vec<u8>> {
     let hint = "check kmend_client_config, and the paths in the file that it names";
     if is_local {
-        return std::fs::read(path).map_err(|error| Error::input(format!("cannot read {path}: {error}")).hint(hint));
+        return read_bounded(path.as_ref())
+            .map_err(|error| Error::input(format!("cannot read {path}: {error}")).hint(hint));
     }
     let output = member.remote.must(&member.admin, &format!("read {path}"), format!("cat -- {}", quote(path))).await;
     Ok(output.map_err(|error| error.hint(hint))?.stdout)

@@ -178,8 +178,9 @@ impl Hold {
         Ok(format!("{store} && chmod 711 \"$k_state\" && chmod -R a+rX {HOLDS}"))
     }
 
+    /// It prints `none` if there was no such hold.
     pub fn release_script(whole_cluster: bool) -> String {
-        format!("rm -f {HOLDS}/{}", Self::scope(whole_cluster))
+        format!("if [ -e {HOLDS}/{0} ]; then rm {HOLDS}/{0}; else echo none; fi", Self::scope(whole_cluster))
     }
 
     pub fn describe(&self, host: &str) -> String {

@@ -3,7 +3,7 @@
 use super::{Args, Module, Outcome, optional, spec};
 use crate::host::{Halt, View, Viewed};
 use crate::model::{Error, Gap};
-use crate::playbook::{ModuleSpec, Param, Vars, VarsFile, python_regex};
+use crate::playbook::{ModuleSpec, Param, Vars, VarsFile, python_regex, too_slow};
 
 const PARAMS: &[Param] = &[
     optional(
@@ -63,8 +63,8 @@ fn chosen_in(args: &Args, folder: &str) -> Viewed<Vec<String>> {
 
     let mut paths = Vec::new();
     for (name, level, path) in args.task.list_vars(folder)?.files {
-        let is_ignored = ignored.iter().any(|it| it.is_match(&name).unwrap_or(false));
-        if level > depth || is_ignored || !wanted.is_match(&name).unwrap_or(false) {
+        let is_ignored = ignored.iter().try_fold(false, |any, it| Ok(any || it.is_match(&name)?)).map_err(too_slow)?;
+        if level > depth || is_ignored || !wanted.is_match(&name).map_err(too_slow)? {
             continue;
         }
         if endings.iter().any(|known| known == name.rsplit_once('.').map_or("", |(_, ending)| ending)) {

@@ -76,7 +76,10 @@ fn heap_flags(args: &Args, view: &mut View, node: &Node, now: &[String]) -> View
     };
     let Some(value) = value.filter(|value| !value.is_none() && node.is_broker()) else { return Ok(Vec::new()) };
     let size = jvm::parse_size(to_text(&value).trim()).filter(|size| *size >= HEAP_STEP);
-    let mut size = size.ok_or_else(|| wrong("heap", &value, "a size of 64m or more, such as 6g or 1536m"))?;
+    let mut size = size.ok_or_else(|| {
+        wrong("heap", &value, "a size of 64m or more, such as 6g or 1536m")
+            .hint("the built-in roles take it from kmend_heap")
+    })?;
     let memory = usable_memory(view, node)?;
     if !is_declared {
         size = size.min(largest_heap(memory));

@@ -34,7 +34,7 @@ pub use load::{Include, Included, TagFilter};
 pub use minijinja::Value;
 pub use play::{Block, Directive, Loop, Meta, ModuleSpec, Param, Play, Playbook, Step, Steps, Task};
 pub use python::{to_bool, to_text};
-pub use regexes::{python_regex, python_replacement};
+pub use regexes::{python_regex, python_replacement, too_slow};
 pub use scope::{RenderError, Scope};
 pub use template::{Condition, Template, Var, Vars};
 pub use variables::{Learned, ScopeRequest, Variables};

@@ -30,6 +30,7 @@ pub use quote::{print_bytes, quote};
 pub use shell::{Output, Shell};
 pub use sudo::Sudo;
 pub use terminal::Prompt;
+pub use text::read_bounded;
 pub use transport::Stream;
 
 /// The same cases on every run.

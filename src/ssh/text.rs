@@ -6,21 +6,23 @@ use std::path::Path;
 
 const FILE_LIMIT_MIB: u64 = 64;
 
-/// The text of a key or known-hosts file; `None` if there is no such file.
-pub fn read_file(path: &Path) -> io::Result<Option<String>> {
-    let file = match File::open(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        other => other?,
-    };
-    let mut bytes = Vec::new();
-    let mut limited = file.take(FILE_LIMIT_MIB << 20);
+/// The bytes of a key, a store or a config on the laptop.
+pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut limited, mut bytes) = (File::open(path)?.take(FILE_LIMIT_MIB << 20), Vec::new());
     limited.read_to_end(&mut bytes)?;
     if limited.limit() == 0 {
-        return Err(io::Error::other(format!("it holds {FILE_LIMIT_MIB} MiB or more")));
+        Err(io::Error::other(format!("it holds {FILE_LIMIT_MIB} MiB or more")))
+    } else {
+        Ok(bytes)
     }
-    Ok(Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()))
+}
+
+/// The text of a key or known-hosts file; `None` if there is no such file.
+pub fn read_file(path: &Path) -> io::Result<Option<String>> {
+    match read_bounded(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        bytes => Ok(Some(String::from_utf8_lossy(&bytes?).trim_start_matches('\u{feff}').to_owned())),
+    }
 }
 
 /// Text from another machine, made safe for a terminal.

@@ -100,7 +100,8 @@ fn holds_keep_every_run_off_even_one_under_way() {
     says(kmend(&lab, "apply -t sysctl").exited(5), "kmend release broker2");
     kmend(&lab, "apply -t sysctl -l 'all,!broker2'").succeeded();
     assert_eq!(on_all(&lab, "cat /proc/sys/vm/swappiness"), ["1", "60", "1"]);
-    kmend(&lab, "release broker2").succeeded();
+    says(kmend(&lab, "release").succeeded(), "no such hold");
+    says(kmend(&lab, "release broker2").succeeded(), "removed from 1 host");
 
     let mut running = Running::start(&lab, "roll --all");
     running.until("kafka.service: waiting");

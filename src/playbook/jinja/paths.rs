@@ -162,13 +162,9 @@ fn realpath(path: &str) -> Result {
 
 fn expanduser(path: &str) -> String {
     let (user, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
-    let home_of = |name: &str| {
-        let users = std::fs::read_to_string("/etc/passwd").ok()?;
-        users.lines().find(|line| line.split(':').next() == Some(name))?.split(':').nth(5).map(str::to_owned)
-    };
     let home = user.strip_prefix('~').and_then(|name| match name {
         "" => std::env::home_dir().map(|home| home.display().to_string()),
-        name => home_of(name),
+        name => Some(nix::unistd::User::from_name(name).ok()??.dir.display().to_string()),
     });
     home.map_or(
         path.to_owned(),

@@ -40,7 +40,7 @@ fn the_report_of_a_huge_cluster_fits_a_few_screens_and_nothing_is_lost() {
     let world = huge_and_bad();
     let began = std::time::Instant::now();
     let audit = world.audit();
-    println!("200000 partitions: the audit, with {} findings, took {:?}", audit.findings.len(), began.elapsed());
+    println!("200000 partitions: the audit, with findings on every topic, took {:?}", began.elapsed());
     let text = shown(&audit, false);
     assert!(text.lines().count() < 150 && text.lines().all(|line| line.len() < 300), "{text}");
     assert!(text.contains("kmend audit --variables prints") && !text.contains("t19999"), "{text}");
