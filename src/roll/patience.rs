@@ -36,6 +36,8 @@ pub struct Patience {
     last_progress: Instant,
     last_pause: Instant,
     last_measure: Instant,
+    /// How long the look before the last took.
+    earlier_look: Duration,
     nearest: usize,
     most_bytes: u64,
     work_done: Option<u64>,
@@ -51,6 +53,7 @@ impl Patience {
             last_progress,
             last_pause,
             last_measure,
+            earlier_look: Duration::ZERO,
             nearest: usize::MAX,
             most_bytes: 0,
             work_done: None,
@@ -90,11 +93,13 @@ impl Patience {
         self.last_progress.elapsed() >= self.limit
     }
 
-    /// Looks less often as a wait grows long, and rests at least as long as the last look took, so that a large cluster
-    /// is not kept busy by being asked.
+    /// Looks less often as a wait grows long, and rests as long as a look takes, so that a large cluster is not kept
+    /// busy by being asked. One slow look, such as the first at a new JVM, does not count.
     pub async fn pause(&mut self) {
         let least = (self.began.elapsed() / 250).clamp(SHORTEST_PAUSE, USUAL_PAUSE);
-        tokio::time::sleep(self.last_pause.elapsed().clamp(least, LONGEST_PAUSE)).await;
+        let look = self.last_pause.elapsed();
+        let usual_look = look.min(std::mem::replace(&mut self.earlier_look, look));
+        tokio::time::sleep(usual_look.clamp(least, LONGEST_PAUSE)).await;
         self.last_pause = Instant::now();
     }
 }
