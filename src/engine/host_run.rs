@@ -133,6 +133,10 @@ pub struct Findings {
     pub known: HashSet<u64>,
     /// Tasks whose effect only an apply can tell.
     pub uncertain: BTreeMap<Place, Arc<Task>>,
+    /// Those of them that may be barriers.
+    pub may_act: HashSet<Place>,
+    /// The tasks whose step was noted and not run.
+    pub pretended: HashSet<Place>,
     pub variables: Vec<(Place, String, Var)>,
     /// The `run_once` tasks that this host took on, and those of them that it skipped.
     pub ran_once: HashSet<Place>,

@@ -100,6 +100,7 @@ impl Stepper<'_> {
     pub fn pretend(&mut self, staged: Staged, review: &Review, deed: Deed) -> Viewed<Option<Barrier>> {
         let Deed { call, outcome, action, is_read_only } = deed;
         self.pretend_commit(staged, review)?;
+        self.findings.pretended.insert(self.place());
         self.run.after_opaque |= !is_read_only;
         self.play_findings().has_work = true;
         let will = if call.is_sure { "will" } else { "may" };
@@ -188,6 +189,7 @@ impl Stepper<'_> {
     }
 
     pub fn record_unknown(&mut self, call: &Call) {
+        self.findings.may_act.insert(self.place());
         let change = Change::new(
             ChangeKind::Unknown,
             format!("{} ({})", call.task.name, call.task.location),

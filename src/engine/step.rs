@@ -87,13 +87,19 @@ impl Stepper<'_> {
             wants: Vec::new(),
             ..*self
         };
-        // In an apply, whatever is read beyond the next barrier would be stale by then.
         while !ahead.run.is_done() {
+            let place = ahead.place();
             match ahead.step() {
-                Ok(None)
-                    if self.plan.is_none() || ahead.findings.actions.is_empty() && ahead.findings.steps.is_empty() => {}
-                Ok(_) => break,
+                Ok(None) => {}
+                Ok(Some(_)) => break,
                 Err(_) => drop(ahead.advance()),
+            }
+            // In an apply, whatever is read beyond the next barrier would be stale by then.
+            let ends_here = |plan: &Findings| {
+                plan.pretended.contains(&place) || plan.may_act.contains(&place) && ahead.place() != place
+            };
+            if self.plan.is_some_and(|plan| !ahead.findings.pretended.is_empty() || ends_here(plan)) {
+                break;
             }
         }
         ahead.wants

@@ -179,6 +179,23 @@ fn paths_that_share_a_process_each_get_their_own_attributes() {
 }
 
 #[test]
+fn a_command_costs_one_round_trip_and_the_files_after_it_share_theirs() {
+    let lab = Lab::hosts(1).light().start();
+    write_tasks(
+        &lab,
+        "
+- { command: 'echo {{ item }}', register: said, loop: '{{ range(20) | list }}' }
+- { copy: 'dest=/srv/{{ item }} content={{ said.results[7].stdout }}', loop: '{{ range(50) | list }}' }
+- lineinfile: { path: /srv/last, line: new, create: true }",
+    );
+    kmend(&lab, "apply play.yml").succeeded();
+    assert_eq!(lab.sh("broker1", "cat /srv/49 /srv/last"), "7new");
+    // The lock's watcher counts the requests.
+    let requests: usize = lab.sh("broker1", "cat /run/kmend/awaited").parse().unwrap();
+    assert!(requests <= 28, "{requests}");
+}
+
+#[test]
 fn bad_input_is_refused_before_any_connection() {
     let folder = tempfile::tempdir().unwrap();
     let refused = |task: &str, arguments: &[&str], texts: &[&str]| {
