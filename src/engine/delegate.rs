@@ -114,7 +114,7 @@ impl Engine {
             }
         }
         if self.runs[origin].thread.task.pause.is_some() {
-            self.site.fleet.forget(name);
+            self.look_anew(target).await?;
         }
         ran
     }

@@ -285,27 +285,6 @@ impl Engine {
         let at = self.runs[host].thread.current_task().map(|task| &task.location);
         error.at(at.unwrap_or(&self.playbook.plays[play].location)).on(&self.runs[host].name)
     }
-
-    async fn pause_for_retries(&mut self, group: &[usize]) -> Result<()> {
-        let mut longest = None;
-        for &host in group {
-            let run = &mut self.runs[host];
-            if let Some(pause) = run.thread.task.pause.take() {
-                longest = longest.max(Some(pause));
-                let what = match run.thread.task.tries {
-                    0 => format!("the next item in {} s", pause.as_secs()),
-                    tries => format!("trying again in {} s, after try {tries}", pause.as_secs()),
-                };
-                self.site.events.waiting(&run.name, what);
-                self.site.fleet.forget(&run.name);
-            }
-        }
-        if let Some(pause) = longest {
-            tokio::time::sleep(pause).await;
-            self.site.interrupt.check()?;
-        }
-        Ok(())
-    }
 }
 
 impl Stepper<'_> {

@@ -23,6 +23,7 @@ mod judge;
 mod notices;
 mod once;
 mod opaque;
+mod pauses;
 mod perform;
 mod pretend;
 mod preview;

@@ -18,7 +18,8 @@ pub fn stops_kafka(command: &str, unit: &str) -> bool {
         match program(&words) {
             Some("reboot" | "shutdown" | "poweroff" | "halt") => true,
             Some("kafka-server-stop.sh" | "kafka-server-stop") => true,
-            Some("kafka" | "ctlscript.sh") => has(&["stop", "restart"]),
+            Some("kafka" | "kafka.sh" | "ctlscript.sh") => has(&["stop", "restart"]),
+            Some("supervisorctl" | "monit" | "confluent") => has(&["stop", "restart"]) && has(&["kafka", "all"]),
             Some(script) if full_unit_name(script) == unit => has(&["stop", "restart"]),
             Some("kill" | "pkill" | "killall" | "xargs") => {
                 has(&["kill", "pkill", "killall"]) && !has(&["-0"]) && mentions_kafka
@@ -34,12 +35,14 @@ pub fn stops_kafka(command: &str, unit: &str) -> bool {
 
 /// The name of what a simple command runs, past its wrappers, their options, and assignments.
 fn program<'a>(words: &[&'a str]) -> Option<&'a str> {
+    let has_number = words.iter().any(|word| ["timeout", "nice"].contains(&file_name(word)));
     let mut rest = words.iter().copied();
     while let Some(word) = rest.next() {
         match file_name(word) {
             "su" | "runuser" => _ = rest.find(|word| ["-c", "--"].contains(word)),
             "-u" | "-g" if words.iter().any(|word| file_name(word) == "sudo") => _ = rest.next(),
-            _ if word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {}
+            _ if word.contains('=') || word.starts_with('-') => {}
+            _ if word.starts_with(|c: char| c.is_ascii_digit()) && (word.contains('>') || has_number) => {}
             name if WRAPPERS.contains(&name) => {}
             name => return Some(name),
         }
@@ -63,6 +66,9 @@ mod tests {
             "su - kafka -c '/opt/kafka/bin/kafka-server-stop.sh'",
             "runuser -u kafka -- pkill java",
             "JAVA_HOME=/opt/jdk timeout 60 kafka-server-stop",
+            "sudo -u kafka supervisorctl restart kafka",
+            "sudo -u kafka /opt/kafka/bin/kafka.sh stop",
+            "confluent local services kafka stop",
             "pkill -f kafka.Kafka",
             "kill $(pgrep -f kafka.Kafka)",
             "pgrep java | xargs kill",
@@ -79,6 +85,8 @@ mod tests {
             "chmod +x /opt/kafka/bin/kafka-server-stop.sh",
             "sudo -u kafka cat kafka-server-stop.sh",
             "test -f /var/run/reboot",
+            "supervisorctl restart nginx",
+            "cat <<END\n1. shutdown the consumers first\nEND",
             "kill -0 $(cat /run/kafka.pid)",
         ] {
             assert!(!stops_kafka(command, "kafka.service"), "{command}");

@@ -85,7 +85,6 @@ impl Commit {
             if index == last {
                 script.last.extend(self.settled.iter().map(|unit| format!("rm -f {}", Mark::path(unit))));
             }
-            script.last.push("k_marked".to_owned());
             let text = format!("{} && {}", script.text(record.clone(), &name(index)), prune(run, &marks));
             let who = part.first().map_or(&self.admin, |(_, edit)| &edit.identity);
             let output = remote.run_one(who, text, PATIENCE).await?;

@@ -203,6 +203,7 @@ impl Script {
         self.temporaries.push(temporary);
     }
 
+    /// The script prints the marks, for [`super::journal_writer::prune`].
     pub fn text(mut self, record: Record, name: &str) -> String {
         let mut steps = Vec::new();
         if !self.manifest.is_empty() {
@@ -240,7 +241,8 @@ impl Script {
         let shared = check_together("sha256sum", &self.sums).chain(check_together(FIRST_LINES, &self.kernel_values));
         text.extend(self.checks.into_iter().chain(shared).map(|check| check + "\n"));
         text.extend(steps.into_iter().map(|step| format!("{{ {step}; }} || k_abort\n")));
-        text + ")"
+        // No one may be left to read this, and the commit stands all the same.
+        text + "k_marked || :\n)"
     }
 }
 
@@ -284,4 +286,29 @@ fn attribute_changes(has: &Attributes, wanted: &Entry) -> [Option<String>; 2] {
     // A change of owner clears the set-id bits. Five digits make chmod clear them on a directory too.
     let mode = mode.filter(|_| (*mode != has.mode || chown.is_some()) && !matches!(wanted.kind, Kind::Link(_)));
     [chown, mode.map(|mode| format!("chmod {mode:05o}"))]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::host::scripts::LIBRARY;
+
+    #[test]
+    fn a_commit_stands_though_no_one_reads_its_output() {
+        let state = tempfile::tempdir().unwrap();
+        fs::create_dir(state.path().join("marks")).unwrap();
+        fs::write(state.path().join("marks/kafka.service"), "version=1\n").unwrap();
+        let (path, mut script) = (state.path().join("new").display().to_string(), Script::default());
+        let after = State::Entry(Entry { content: Some(b"text".as_slice().into()), ..Entry::new(Kind::File) });
+        let before = State::Entry(Entry::default());
+        let edit = Edit { before, after, identity: Default::default(), hidden: false, emptied: false };
+        script.add(&Target::Path(path.clone()), &edit).unwrap();
+        let text = format!("{}k_state=$0\n{} >&-", *LIBRARY, script.text(Record::new(&Default::default()), "run"));
+        assert!(
+            std::process::Command::new("sh").args(["-c", &text]).arg(state.path()).output().unwrap().status.success()
+        );
+        assert_eq!(fs::read_to_string(path).unwrap(), "text");
+    }
 }

@@ -24,7 +24,10 @@ k_lock() {
 k_watch() {
   trap 'kill $!; exit' TERM
   k_seen='' k_waited=0
-  while sleep 5 & wait $! && kill -0 $$; do
+  while kill -0 $$; do
+    sleep 5 &
+    # A task may have killed it.
+    wait $! || { [ $? -gt 128 ] && continue; } || exit
     k_awaited=''
     read -r k_awaited <"$k_run/awaited"
     [ -n "$k_awaited" ] && [ "$k_awaited" = "$k_seen" ] || k_seen=$k_awaited k_waited=0

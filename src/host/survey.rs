@@ -105,14 +105,14 @@ impl Cluster {
         snapshot.partitions = metadata.partitions;
 
         let alive = answering(&answers).chain(answering(&controllers)).collect();
-        let sound_voters = self.sound_voters(first, quorum.as_ref(), &snapshot.brokers, &alive);
+        // Ahead of the rest, as its polls must be prompt.
+        snapshot.sound_voters = self.sound_voters(first, quorum.as_ref(), &snapshot.brokers, &alive).await?;
         if depth == Depth::Glance {
-            return Ok((Snapshot { sound_voters: sound_voters.await?, ..snapshot }, answers));
+            return Ok((snapshot, answers));
         }
-        let (reassigning, sound_voters, ensemble, min_isr, (replica_bytes, hidden_topics)) = tokio::try_join!(
+        let (reassigning, ensemble, min_isr, (replica_bytes, hidden_topics)) = tokio::try_join!(
             biased;
             promptly(self.ask(snapshot.admin_broker(), async |client| client.moves().await)),
-            sound_voters,
             self.ensemble(),
             self.min_isr(first, &snapshot, &answers),
             self.disks(first, &snapshot),
@@ -121,10 +121,7 @@ impl Cluster {
         snapshot.partitions.retain(|partition| min_isr.contains_key(&partition.topic));
         let reassigning = reassigning.into_iter().map(|it| (it.topic, it.index)).collect();
         answers.extend(controllers);
-        Ok((
-            Snapshot { min_isr, reassigning, replica_bytes, hidden_topics, sound_voters, ensemble, ..snapshot },
-            answers,
-        ))
+        Ok((Snapshot { min_isr, reassigning, replica_bytes, hidden_topics, ensemble, ..snapshot }, answers))
     }
 
     /// What a node runs with: these keys, or all.

@@ -89,26 +89,32 @@ fn a_file_that_moved_since_the_preview_is_not_written() {
     on_all(&lab, "echo old >/etc/a; echo old >/etc/b");
     let wait = "- shell: touch /tmp/waiting; while test -e /tmp/block; do sleep 0.1; done";
     let edit = |file: &str| format!("- lineinfile: {{ path: /etc/{file}, line: new }}");
-    // Whether the file is written at the host's first barrier or at a later one.
-    for (tasks, moved) in [(format!("\n{}\n{wait}", edit("a")), "a"), (format!("\n{wait}\n{}", edit("b")), "b")] {
-        write_tasks(&lab, &tasks);
+    let meanwhile = |script: &str| {
         lab.sh("broker1", "rm -f /tmp/waiting; touch /tmp/block");
         let running = Running::start(&lab, "apply play.yml");
         lab.wait_until("the first host runs its command", || lab.try_sh("broker1", "test -e /tmp/waiting").code == 0);
-        lab.sh("broker2", &format!("echo theirs >/etc/{moved}"));
+        lab.sh("broker2", script);
         lab.sh("broker1", "rm /tmp/block");
-        says(running.finish().exited(5), &format!("/etc/{moved} has changed since the preview"));
+        running.finish().exited(5)
+    };
+    // Whether the file is written at the host's first barrier or at a later one.
+    for (tasks, moved) in [(format!("\n{}\n{wait}", edit("a")), "a"), (format!("\n{wait}\n{}", edit("b")), "b")] {
+        write_tasks(&lab, &tasks);
+        says(meanwhile(&format!("echo theirs >/etc/{moved}")), &format!("/etc/{moved} has changed since the preview"));
         assert_eq!(on_all(&lab, &format!("cat /etc/{moved}")), ["old\nnew", "theirs"]);
     }
 
     let set = "- sysctl: { name: 'vm.{{ item }}', value: 7, sysctl_set: true }\n  loop: [swappiness, dirty_ratio]";
     write_tasks(&lab, &format!("\n{set}\n{wait}"));
-    lab.sh("broker1", "rm -f /tmp/waiting; touch /tmp/block");
-    let running = Running::start(&lab, "apply play.yml");
-    lab.wait_until("the first host runs its command", || lab.try_sh("broker1", "test -e /tmp/waiting").code == 0);
-    lab.sh("broker2", "sysctl -w vm.swappiness=33");
-    lab.sh("broker1", "rm /tmp/block");
-    says(running.finish().exited(5), "vm.swappiness has changed since the preview");
+    says(meanwhile("sysctl -w vm.swappiness=33"), "vm.swappiness has changed since the preview");
+
+    // A retry looks at the host anew, and must not take what it finds for reviewed.
+    let retry = "{ stat: path=/tmp/gate, register: gate, until: gate.stat.exists, delay: 0 }";
+    let plays =
+        [("broker1", wait[2..].to_owned()), ("broker2", format!("{retry}\n  - copy: dest=/etc/c content=mine"))];
+    let plays = plays.map(|(host, tasks)| format!("- hosts: {host}\n  become: true\n  tasks:\n  - {tasks}\n"));
+    lab.write("play.yml", plays.concat());
+    says(meanwhile("echo theirs >/etc/c; touch /tmp/gate"), "/etc/c has changed since the preview");
 
     // The run's own command may move a file.
     write_tasks(&lab, &format!("\n- shell: echo fresh >/etc/a\n{}", edit("a")));
@@ -249,9 +255,9 @@ fn plays_that_depend_on_their_own_effects_run_again_and_again() {
 - { stat: path=/etc/late, register: late, until: late.stat.exists, retries: 60, delay: 1 }
 - lineinfile: { path: /etc/late, line: seen }",
     );
-    lab.sh("broker1", "rm /run/kmend/lock");
+    lab.sh("broker1", "rm /run/kmend/awaited");
     let running = Running::start(&lab, "apply play.yml -l broker1");
-    lab.wait_until("the apply has begun", || lab.try_sh("broker1", "grep -q PID /run/kmend/lock").code == 0);
+    lab.wait_until("it has tried twice", || lab.try_sh("broker1", "grep -q '[3-9]' /run/kmend/awaited").code == 0);
     lab.sh("broker1", "echo there >/etc/late");
     running.finish().succeeded();
     assert_eq!(lab.sh("broker1", "cat /etc/late"), "there\nseen");

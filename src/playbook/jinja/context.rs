@@ -11,7 +11,7 @@ use minijinja::{ErrorKind, State, Value};
 use super::compile::{Dialect, program};
 use super::library::ENVIRONMENT;
 use super::missing::{Missing, Omit};
-use super::{Result, describe, invalid, line, raise};
+use super::{Result, describe, invalid, line, mutable, raise};
 use crate::formats::vaulted;
 use crate::model::{Error, Location};
 use crate::playbook::files::{Place, SourceFile};
@@ -151,8 +151,10 @@ impl Context {
         if let Some((_, value)) = memo().get(&key) {
             return value.clone();
         }
-        let value = self.evaluate(template, source);
-        memo().insert(key, (template.clone(), value.clone()));
+        let (value, may_change) = mutable::watching(|| self.evaluate(template, source));
+        if !may_change || value.as_object().is_none() {
+            memo().insert(key, (template.clone(), value.clone()));
+        }
         value
     }
 

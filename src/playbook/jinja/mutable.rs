@@ -2,6 +2,7 @@
 //!
 //! Variables from outside the template stay as they are: a change to one would reach other hosts and tasks.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
@@ -21,6 +22,14 @@ pub const THAW_TOP: &str = "<thaw-top>";
 
 const CHANGERS: &str = "append extend insert remove pop clear sort reverse update setdefault";
 
+thread_local!(static THAWS: Cell<u64> = const { Cell::new(0) });
+
+/// Also tells whether `work` may have made a list or a map that can change, and so must not be shared.
+pub fn watching<T>(work: impl FnOnce() -> T) -> (T, bool) {
+    let before = THAWS.get();
+    (work(), THAWS.get() != before)
+}
+
 pub fn is_changer(method: &str) -> bool {
     CHANGERS.split(' ').any(|changer| changer == method)
 }
@@ -31,6 +40,7 @@ pub fn register(environment: &mut Environment) {
 }
 
 fn thaw(value: Value, levels: usize) -> Value {
+    THAWS.set(THAWS.get() + 1);
     let is_thawed = value.downcast_object_ref::<List>().is_some() || value.downcast_object_ref::<Map>().is_some();
     match value.try_iter() {
         _ if levels == 0 || is_thawed || value.is_tuple() || value.is_kwargs() => value,

@@ -102,6 +102,13 @@ fn errors_name_the_place_and_the_nearest_match() {
 }
 
 #[test]
+fn a_change_to_one_use_of_a_variable_reaches_no_other() {
+    let scope = scope_of("made: '{% set l = [1] %}{% set _ = l.append(2) %}{{ l }}'\nheld: '{{ [made] }}'");
+    let changes = "{% set o = made %}{% set _ = o.remove(1) %}{% set _ = held[0].clear() %}";
+    assert_eq!(print(&scope, &format!("{changes}{{{{ o }}}} {{{{ made }}}} {{{{ held }}}}")), "[2] [1, 2] [[1, 2]]");
+}
+
+#[test]
 fn endless_variables_are_refused() {
     let scope = scope_of(
         "a: ['{{ a }}']\nb: '{% if true %}{{ [1] | map(\"extract\", [0, b]) }}{% endif %}'\nc: {c: '{{ c.c | join }}'}",
