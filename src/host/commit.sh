@@ -15,9 +15,9 @@ k_copy() {
   fi
 }
 
-# Refuses the copy $2 of $3 unless it belongs to $1. For any user but root, cp drops an owner or a group in silence.
+# Refuses the copy $2 of $3 unless it belongs to $1, a user and perhaps a group. cp drops in silence what it may not keep.
 k_keep_owner() {
-  [ -O / ] || [ "$(stat -c %u:%g -- "$2")" = "$1" ] || chown -- "$1" "$2" 2>/dev/null && return
+  [ -O / ] || case $(stat -c %u:%g: -- "$2") in "$1":*) ;; *) chown -- "$1" "$2" 2>/dev/null ;; esac && return
   printf '%s\n' "$3 would lose its owner or group; write it with become: true" >&2
   return 1
 }

@@ -185,9 +185,8 @@ impl Script {
                         stage.singles.push(format!("chmod 600 -- {temporary}"));
                         has.mode = None;
                     }
-                    if let (Some(owner), Some(group)) = (&after.attributes.owner, &after.attributes.group) {
-                        stage.singles.push(format!("k_keep_owner {}:{} {temporary} {at}", owner.id, group.id));
-                    }
+                    let owners = owners_that_matter(&after.attributes);
+                    stage.singles.extend(owners.map(|owners| format!("k_keep_owner {owners} {temporary} {at}")));
                 }
                 let print = print_bytes(after.content.as_deref().unwrap_or_default());
                 stage.singles.push(match after.attributes.mode {
@@ -270,6 +269,12 @@ fn check_together(command: &str, all: &[Expected]) -> impl Iterator<Item = Strin
         let each: String = some.iter().map(|it| format!("{} || k_moved {}\n", it.test, it.name)).collect();
         format!("{} || {{\n{each}}}", prints(command, &files, &lines))
     })
+}
+
+/// As `chown` takes them. A group with no other rights than everyone has does not matter.
+fn owners_that_matter(Attributes { mode, owner, group }: &Attributes) -> Option<String> {
+    let group = group.as_ref().filter(|_| mode.is_none_or(|mode| mode >> 3 & 0o7 != mode & 0o7));
+    Some(format!("{}{}", owner.as_ref()?.id, group.map(|group| format!(":{}", group.id)).unwrap_or_default()))
 }
 
 fn attribute_commands(at: &str, has: &Attributes, wanted: &Entry) -> Vec<String> {

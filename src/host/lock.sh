@@ -6,10 +6,12 @@ k_watcher='' k_requests=0
 
 # Takes the lock for the holder $1, until the laptop is silent for $2 seconds. Returns 75 if another run has it.
 k_lock() {
+  [ -z "$k_watcher" ] || return 0
   k_private "$k_run" && command exec 9>>"$k_run/lock" || return
   if flock -n 9; then
     printf '%s\n' "$1" >"$k_run/lock"
-    [ -n "$k_watcher" ] || { k_watch "$2" </dev/null >/dev/null 2>&1 9>&- & k_watcher=$!; }
+    k_watch "$2" &
+    k_watcher=$!
     trap 'kill "$k_watcher"' EXIT
   else
     k_status=$?
@@ -22,6 +24,8 @@ k_lock() {
 
 # Ends the shell, which frees the lock, once it has waited $1 seconds for the same request.
 k_watch() {
+  # A redirection on the call would keep a copy of the lock's descriptor.
+  exec </dev/null >/dev/null 2>&1 9>&-
   trap 'kill $!; exit' TERM
   k_seen='' k_waited=0
   while kill -0 $$; do

@@ -19,3 +19,19 @@ pub(super) fn compact(script: &str) -> String {
     let lines = script.lines().map(str::trim_start).filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.flat_map(|line| [line, "\n"]).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_can_be_taken_twice_and_goes_the_moment_that_its_shell_does() {
+        let run = tempfile::tempdir().unwrap();
+        let holder =
+            format!("{}k_run=$0; k_lock me 60 && k_lock me 60 && sleep 0.2 && echo held; kill -KILL $$", *LIBRARY);
+        let shell =
+            |script: &str| std::process::Command::new("sh").args(["-c", script]).arg(run.path()).output().unwrap();
+        assert_eq!(shell(&holder).stdout, b"held\n");
+        assert!(shell("flock -n $0/lock true").status.success());
+    }
+}

@@ -177,7 +177,7 @@ fn paths_that_share_a_process_each_get_their_own_attributes() {
     // Only root can give a file to a group that it is not in.
     lab.sh(
         "broker1",
-        "chown admin /srv/shared; chmod g-s /srv/shared; install -o admin -g mail /etc/hostname /srv/shared/f",
+        "chown admin /srv/shared; chmod g-s /srv/shared; install -m 640 -o admin -g mail /etc/hostname /srv/shared/f",
     );
     write_tasks(&lab, "\n- lineinfile: { path: /srv/shared/f, line: new }\n  become: false");
     says(kmend(&lab, "apply play.yml").exited(1), "/srv/shared/f would lose its owner or group");
