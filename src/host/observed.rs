@@ -81,7 +81,9 @@ impl Observed {
                 Read::Kernel(path) => Some(kernel.answer(path)),
                 Read::Probe(_) | Read::Trial(_) => outputs.next(),
             };
-            self.probes.extend(output.map(|output| (read, Arc::new(output))));
+            if let Some(output) = output {
+                self.learn_probe(read, output);
+            }
         }
     }
 
